@@ -1,0 +1,2 @@
+// Package integration tests Evenkeel against a real etcd and API server.
+package integration
