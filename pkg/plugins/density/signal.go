@@ -1,0 +1,238 @@
+package density
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+)
+
+// A taint outlasts its cause a little, so that it does not flap.
+const (
+	// settleTime applies when no pod waits for the node.
+	settleTime = 2 * time.Second
+	// refillTime applies when one does, and so is about to take the room that came free.
+	refillTime = 10 * time.Second
+	// handoverTime lets a new leader learn which pods wait before it judges the taints that it finds.
+	handoverTime = 5 * time.Second
+)
+
+// anyPod is refused only by a node that has no slot left.
+var anyPod = demand{priority: math.MinInt32}
+
+// signaller decides which nodes carry the autoscaler signal. Only the monitor's goroutine uses it.
+//
+// A node gets the taint when a waiting pod claims it and it is full for that pod. If such a pod is
+// bound, the taint stays for as long as the node is at its cap: without it, an autoscaler would
+// take the node that it just added for needless, and move its pods to the full one.
+type signaller struct {
+	*taintWriter
+	monitor *monitor
+	open    sets.Set[*claim]
+	// reviewAt has the nodes to look at again even if nothing changes.
+	reviewAt map[string]time.Time
+	tainted  sets.Set[string]
+}
+
+// signalRecord is the signaller's memory of one node.
+type signalRecord struct {
+	// reviewed is false until the first review as leader.
+	reviewed bool
+	// keptFor is the profile whose cap keeps the taint in place with no pod waiting.
+	keptFor *plugin
+	// unneededSince is zero unless the node has the taint and no cause for it.
+	unneededSince time.Time
+	// outdatedSince says since when each DaemonSet has had a pod here that awaits a rolling update.
+	outdatedSince map[types.UID]time.Time
+	// reported is the DaemonSet that an event last named as blocking the signal.
+	reported types.UID
+}
+
+func newSignaller(m *monitor) *signaller {
+	return &signaller{taintWriter: newTaintWriter(m), monitor: m, reviewAt: map[string]time.Time{}, tainted: sets.New[string]()}
+}
+
+// follow takes in the current claims, and adds the nodes that need a review to dirty.
+func (s *signaller) follow(w waits, dirty sets.Set[string], now time.Time) {
+	for c := range w.open.SymmetricDifference(s.open) {
+		for name := range c.nodes {
+			dirty.Insert(name)
+		}
+	}
+	s.open = w.open
+	for c := range w.answered {
+		for name := range c.nodes {
+			if record := s.monitor.records[name]; record != nil && s.tainted.Has(name) {
+				record.signal.keptFor = c.plugin
+				dirty.Insert(name)
+			}
+		}
+	}
+	for name, at := range s.reviewAt {
+		if !now.Before(at) {
+			delete(s.reviewAt, name)
+			dirty.Insert(name)
+		}
+	}
+}
+
+func (s *signaller) forget(name string) {
+	delete(s.reviewAt, name)
+	s.tainted.Delete(name)
+	s.cancel(name)
+}
+
+func (s *signaller) reviewLater(name string, at time.Time) {
+	if other, ok := s.reviewAt[name]; !ok || at.Before(other) {
+		s.reviewAt[name] = at
+	}
+}
+
+func (s *signaller) review(view *nodeView, record *nodeRecord, profiles []*plugin, now time.Time) {
+	name, r, has := view.node.Name, &record.signal, isSignalled(view.node)
+	if has {
+		s.tainted.Insert(name)
+	} else {
+		s.tainted.Delete(name)
+	}
+	first := !r.reviewed
+	r.reviewed = true
+
+	if !slices.ContainsFunc(profiles, func(pl *plugin) bool { return pl.args.SignalAutoscaler && pl.args.Mode != ModeWarn }) {
+		// Clear what an earlier configuration left, once. A taint that appears later is the work
+		// of another scheduler, which must not be fought.
+		if first && has {
+			s.request(name, taintChange{leftover: true, reporter: profiles[0]})
+		}
+		return
+	}
+	if want := s.wanted(view, record, now); want != has {
+		s.request(name, taintChange{present: want, reporter: profiles[0]})
+	} else {
+		s.cancel(name)
+	}
+}
+
+func (s *signaller) wanted(view *nodeView, record *nodeRecord, now time.Time) bool {
+	r, has := &record.signal, isSignalled(view.node)
+	var claims []*claim
+	for c := range s.open {
+		if c.nodes.Has(view.node.Name) {
+			claims = append(claims, c)
+		}
+	}
+	if len(claims) == 0 && r.keptFor == nil && !has {
+		*r = signalRecord{reviewed: true}
+		return false
+	}
+
+	full := s.isFull(view, r, claims, now)
+	if blocker := s.blocker(view, record, now); blocker != nil {
+		if full && len(claims) > 0 {
+			s.reportBlocker(claims[0].plugin, view, record, blocker, now)
+		}
+		r.unneededSince = time.Time{}
+		return false
+	}
+	if full {
+		r.unneededSince = time.Time{}
+		return true
+	}
+	if has && s.lingers(view.node.Name, r, len(claims) > 0, now) {
+		return true
+	}
+	r.keptFor = nil
+	return false
+}
+
+// isFull asks the same rules as Filter, about the pods that are bound.
+func (s *signaller) isFull(view *nodeView, r *signalRecord, claims []*claim, now time.Time) bool {
+	if r.keptFor != nil {
+		claims = append(slices.Clip(claims), &claim{plugin: r.keptFor, demand: anyPod})
+	}
+	// This spares most reviews the NodeInfo.
+	if slices.ContainsFunc(claims, func(c *claim) bool { return len(view.bound) >= c.plugin.rulesFor(view.node).Cap }) {
+		return true
+	}
+	nodeInfo := framework.NewNodeInfo(view.bound...)
+	nodeInfo.SetNode(view.node)
+	for _, c := range claims {
+		if v := c.plugin.rulesFor(view.node).checkRoom(&c.demand, nodeInfo, now); v.limit != noLimit {
+			if !v.until.IsZero() {
+				s.reviewLater(view.node.Name, v.until)
+			}
+			return true
+		}
+	}
+	return false
+}
+
+func (s *signaller) lingers(name string, r *signalRecord, claimed bool, now time.Time) bool {
+	if r.unneededSince.IsZero() {
+		r.unneededSince = now
+	}
+	delay := settleTime
+	if claimed {
+		delay = refillTime
+	}
+	end := latest(r.unneededSince.Add(delay), s.monitor.leadingSince.Load().Add(handoverTime))
+	if !now.Before(end) {
+		return false
+	}
+	s.reviewLater(name, end)
+	return true
+}
+
+// blocker returns a DaemonSet that needs the node untainted. That lasts for as long as its
+// controller has made no pod for the node. A pod that is pending or awaits a rolling update gets
+// holdTimeout, so that one which never arrives cannot stop the cluster from growing.
+func (s *signaller) blocker(view *nodeView, record *nodeRecord, now time.Time) *daemon {
+	var blocker *daemon
+	outdatedSince := map[types.UID]time.Time{}
+	for _, d := range view.daemons {
+		var since time.Time
+		switch pod := view.arrived[d.uid]; {
+		case d.toleratesSignal:
+			continue
+		case pod == nil && view.pending[d.uid] == nil:
+			blocker = d
+			continue
+		case pod == nil:
+			since = latest(record.vacancies[d.uid], view.pending[d.uid].CreationTimestamp.Time)
+		case d.outdated(pod):
+			if since = record.signal.outdatedSince[d.uid]; since.IsZero() {
+				since = now
+			}
+			outdatedSince[d.uid] = since
+		default:
+			continue
+		}
+		if end := since.Add(holdTimeout); now.Before(end) {
+			s.reviewLater(view.node.Name, end)
+			if blocker == nil {
+				blocker = d
+			}
+		}
+	}
+	record.signal.outdatedSince = outdatedSince
+	return blocker
+}
+
+// reportBlocker warns once a DaemonSet has kept the signal off for longer than a pod takes to arrive.
+func (s *signaller) reportBlocker(pl *plugin, view *nodeView, record *nodeRecord, d *daemon, now time.Time) {
+	since, vacant := record.vacancies[d.uid]
+	if !vacant || record.signal.reported == d.uid {
+		return
+	}
+	if due := since.Add(time.Minute); now.Before(due) {
+		s.reviewLater(view.node.Name, due)
+		return
+	}
+	record.signal.reported = d.uid
+	pl.warn(view.node, eventSignalBlocked, fmt.Sprintf("Pods wait for this full node, but no autoscaler is signalled while DaemonSet %s lacks its pod here. "+
+		"Fix the DaemonSet, or let it tolerate the taint %s", d.name, fullTaint.Key))
+}
