@@ -1,0 +1,66 @@
+# Every target but the race tests builds with the same flags, so that they share one build cache.
+export CGO_ENABLED := 0
+
+GO ?= go
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+COMMIT := $(shell git rev-parse HEAD 2>/dev/null)
+KUBE_VERSION := $(shell $(GO) list -m -f '{{.Version}}' k8s.io/kubernetes)
+KUBE_PARTS := $(subst ., ,$(KUBE_VERSION:v%=%))
+
+# Kubernetes reads its own version to choose feature defaults, so ours rides in the build metadata.
+KUBE_STAMP := k8s.io/component-base/version
+LDFLAGS := -s -w \
+	-X evenkeel.dev/evenkeel/internal/version.version=$(VERSION) \
+	-X $(KUBE_STAMP).gitVersion=$(KUBE_VERSION)+evenkeel.$(subst /,-,$(subst _,-,$(subst +,-,$(VERSION)))) \
+	-X $(KUBE_STAMP).gitMajor=$(word 1,$(KUBE_PARTS)) \
+	-X $(KUBE_STAMP).gitMinor=$(word 2,$(KUBE_PARTS)) \
+	-X $(KUBE_STAMP).gitCommit=$(COMMIT)
+
+# `make lint` runs go vet.
+GO_TEST := $(GO) test -vet=off
+
+.PHONY: build scheduler cli demo test test-unit test-integration test-peers peers-tools lint clean
+
+build: scheduler cli
+
+scheduler:
+	$(GO) build -ldflags '$(LDFLAGS)' -o bin/evenkeel-scheduler ./cmd/scheduler
+
+cli:
+	$(GO) build -ldflags '$(LDFLAGS)' -o bin/evenkeel ./cmd/evenkeel
+
+test: test-unit test-integration
+
+# The race detector needs a C compiler, except on macOS. A package without tests is left out, since
+# some of them link the API server, which would otherwise be compiled a second time.
+UNIT_PACKAGES = $(shell $(GO) list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./cmd/... ./internal/... ./pkg/...)
+test-unit:
+	@if command -v "$$($(GO) env CC)" >/dev/null; then \
+		set -x; CGO_ENABLED=1 $(GO_TEST) -race $(UNIT_PACKAGES); \
+	else \
+		echo "No C compiler: the unit tests run without the race detector."; \
+		set -x; $(GO_TEST) $(UNIT_PACKAGES); \
+	fi
+
+test-integration:
+	$(GO_TEST) -timeout 30m ./test/integration
+
+peers-tools:
+	$(GO) -C hack/peers build -o $(CURDIR)/bin/peers/descheduler sigs.k8s.io/descheduler/cmd/descheduler
+	$(GO) -C hack/peers build -o $(CURDIR)/bin/peers/karpenter sigs.k8s.io/karpenter/kwok
+	$(GO) -C hack/peers build -o $(CURDIR)/bin/peers/kwok sigs.k8s.io/kwok/cmd/kwok
+
+test-peers: peers-tools
+	EVENKEEL_PEERS_BIN=$(CURDIR)/bin/peers $(GO_TEST) -tags peers -count 1 -timeout 40m -v ./test/peers
+
+bin/golangci-lint: hack/tools/go.mod
+	$(GO) -C hack/tools build -o $(CURDIR)/$@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+
+lint: bin/golangci-lint
+	@unformatted=$$("$$($(GO) env GOROOT)/bin/gofmt" -l cmd internal pkg test) || exit 1; \
+		if [ -n "$$unformatted" ]; then echo "Run gofmt on:"; echo "$$unformatted"; exit 1; fi
+	$(GO) vet -tags peers ./...
+	bin/golangci-lint run ./...
+
+clean:
+	rm -rf bin

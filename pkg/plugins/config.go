@@ -1,0 +1,131 @@
+package plugins
+
+import (
+	"fmt"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	configv1 "k8s.io/kube-scheduler/config/v1"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config/scheme"
+	upstreamv1 "k8s.io/kubernetes/pkg/scheduler/apis/config/v1"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config/validation"
+	"k8s.io/utils/ptr"
+
+	"evenkeel.dev/evenkeel/pkg/plugins/density"
+	"evenkeel.dev/evenkeel/pkg/plugins/spread"
+	"evenkeel.dev/evenkeel/pkg/wellknown"
+)
+
+// Every binding is a request, so upstream's 50 a second would be the scheduler's top speed.
+const (
+	defaultQPS   = 500
+	defaultBurst = 1000
+)
+
+// SetDefaults applies Evenkeel's defaults and upstream's, and puts the plugins in every profile.
+// A configuration without a kind is taken to come from no file.
+func SetDefaults(cfg *configv1.KubeSchedulerConfiguration) {
+	if len(cfg.Profiles) == 0 {
+		// A file without profiles is a stock one, and has to go on serving default-scheduler.
+		if cfg.Kind != "" {
+			cfg.Profiles = append(cfg.Profiles, configv1.KubeSchedulerProfile{SchedulerName: ptr.To(v1.DefaultSchedulerName)})
+		}
+		cfg.Profiles = append(cfg.Profiles, configv1.KubeSchedulerProfile{SchedulerName: ptr.To(wellknown.SchedulerName)})
+	}
+	// In the stock scheduler's place Evenkeel keeps its lease. The two then never bind the same
+	// pods during a swap, and the built-in role, which allows only that lease, is enough.
+	if cfg.LeaderElection.ResourceName == "" && !slices.ContainsFunc(cfg.Profiles, servesDefault) {
+		cfg.LeaderElection.ResourceName = wellknown.SchedulerName
+	}
+	if client := &cfg.ClientConnection; client.QPS == 0 {
+		client.QPS = defaultQPS
+		if client.Burst == 0 {
+			client.Burst = defaultBurst
+		}
+	}
+	// Upstream's default records every blocking call, which slows scheduling.
+	if cfg.Kind == "" || cfg.EnableContentionProfiling == nil {
+		cfg.EnableContentionProfiling = ptr.To(false)
+	}
+
+	upstreamv1.SetObjectDefaults_KubeSchedulerConfiguration(cfg)
+	for i := range cfg.Profiles {
+		wire(&cfg.Profiles[i])
+	}
+}
+
+func servesDefault(profile configv1.KubeSchedulerProfile) bool {
+	return ptr.Deref(profile.SchedulerName, v1.DefaultSchedulerName) == v1.DefaultSchedulerName
+}
+
+// InstallDefaults makes upstream's command apply SetDefaults, with or without a config file.
+// It changes the process's scheme, so a stock scheduler cannot be configured beside it afterwards.
+func InstallDefaults() {
+	scheme.Scheme.AddTypeDefaultingFunc(&configv1.KubeSchedulerConfiguration{}, func(obj any) {
+		SetDefaults(obj.(*configv1.KubeSchedulerConfiguration))
+	})
+}
+
+// LoadConfig decodes, defaults and validates the contents of a config file, plugin args included.
+// Nil gives the default configuration.
+func LoadConfig(data []byte) (*config.KubeSchedulerConfiguration, error) {
+	versioned := &configv1.KubeSchedulerConfiguration{}
+	if data != nil {
+		if err := decode(data, versioned); err != nil {
+			return nil, err
+		}
+	}
+	SetDefaults(versioned)
+
+	cfg := &config.KubeSchedulerConfiguration{}
+	if err := scheme.Scheme.Convert(versioned, cfg, nil); err != nil {
+		return nil, err
+	}
+	cfg.APIVersion = configv1.SchemeGroupVersion.String()
+
+	faults := []error{validation.ValidateKubeSchedulerConfiguration(cfg), validateArgs(cfg).ToAggregate()}
+	if err := utilerrors.NewAggregate(faults); err != nil {
+		return nil, utilerrors.Flatten(err)
+	}
+	return cfg, nil
+}
+
+// decode is upstream's strict decoding without the scheme's defaulting.
+func decode(data []byte, into *configv1.KubeSchedulerConfiguration) error {
+	decoder := scheme.Codecs.UniversalDeserializer()
+	obj, kind, err := decoder.Decode(data, nil, nil)
+	if runtime.IsMissingKind(err) || runtime.IsMissingVersion(err) {
+		return fmt.Errorf("apiVersion must be %s and kind KubeSchedulerConfiguration", configv1.SchemeGroupVersion)
+	}
+	if err != nil {
+		return err
+	}
+	cfg, ok := obj.(*configv1.KubeSchedulerConfiguration)
+	if !ok {
+		return fmt.Errorf("kind must be KubeSchedulerConfiguration, not %s", kind.Kind)
+	}
+	*into = *cfg
+	return into.DecodeNestedObjects(decoder)
+}
+
+func validateArgs(cfg *config.KubeSchedulerConfiguration) field.ErrorList {
+	var all field.ErrorList
+	for i, profile := range cfg.Profiles {
+		for j, plugin := range profile.PluginConfig {
+			path := field.NewPath("profiles").Index(i).Child("pluginConfig").Index(j).Child("args")
+			var errs field.ErrorList
+			switch plugin.Name {
+			case spread.Name:
+				_, errs = spread.ParseArgs(plugin.Args, path)
+			case density.Name:
+				_, errs = density.ParseArgs(plugin.Args, path)
+			}
+			all = append(all, errs...)
+		}
+	}
+	return all
+}

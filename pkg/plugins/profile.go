@@ -1,0 +1,155 @@
+package plugins
+
+import (
+	"encoding/json"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	configv1 "k8s.io/kube-scheduler/config/v1"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+
+	"evenkeel.dev/evenkeel/pkg/plugins/density"
+	"evenkeel.dev/evenkeel/pkg/plugins/spread"
+)
+
+const allPlugins = "*"
+
+// wire puts the plugins in a profile that already has upstream's defaults.
+func wire(profile *configv1.KubeSchedulerProfile) {
+	plugins := profile.Plugins
+	replace(profile, names.TaintToleration, density.TaintTolerationName)
+	replace(profile, names.PodTopologySpread, spread.Name)
+
+	multi := &plugins.MultiPoint
+	if !has(multi.Enabled, density.Name) && !has(multi.Disabled, density.Name) && !has(multi.Disabled, allPlugins) {
+		multi.Enabled = append(multi.Enabled, configv1.Plugin{Name: density.Name})
+	}
+	// Density filters last, so that its refusal means that nothing else is in the way, and its
+	// PostFilter runs only when preemption has not helped.
+	if i := indexOf(multi.Enabled, density.Name); i >= 0 {
+		entry := multi.Enabled[i]
+		multi.Enabled = append(slices.Delete(multi.Enabled, i, i+1), entry)
+	}
+
+	if slices.ContainsFunc(append(extensionPoints(plugins), multi), func(set *configv1.PluginSet) bool { return has(set.Enabled, spread.Name) }) {
+		inheritSpreadArgs(profile)
+	}
+	// Spread has to bind before the default binder does, and to stop a needless preemption.
+	moveAhead(multi, spread.Name, names.DefaultPreemption, names.DefaultBinder)
+	if has(multi.Enabled, spread.Name) {
+		enableAhead(&plugins.PostFilter, spread.Name, names.DefaultPreemption)
+		enableAhead(&plugins.Bind, spread.Name, names.DefaultBinder)
+	}
+}
+
+// replace gives ours the stock plugin's place, weight and exclusions at every extension point.
+// A profile that disables ours keeps the stock plugin. One that disables the stock plugin wants
+// neither, unless it enables or configures ours.
+func replace(profile *configv1.KubeSchedulerProfile, stock, ours string) {
+	multi := &profile.Plugins.MultiPoint
+	if has(multi.Disabled, ours) {
+		return
+	}
+	points := extensionPoints(profile.Plugins)
+	for _, set := range append(points, multi) {
+		i, j := indexOf(set.Enabled, stock), indexOf(set.Enabled, ours)
+		if i < 0 {
+			continue
+		}
+		set.Enabled[i].Name = ours
+		if j >= 0 {
+			if weight := set.Enabled[j].Weight; weight != nil {
+				set.Enabled[i].Weight = weight
+			}
+			set.Enabled = slices.Delete(set.Enabled, j, j+1)
+		}
+	}
+	for _, set := range points {
+		if has(set.Disabled, stock) && !has(set.Disabled, ours) && !has(set.Enabled, ours) {
+			set.Disabled = append(set.Disabled, configv1.Plugin{Name: ours})
+		}
+	}
+	if has(multi.Disabled, stock) && !has(multi.Enabled, ours) && pluginConfig(profile, ours) != nil {
+		multi.Enabled = append(multi.Enabled, configv1.Plugin{Name: ours})
+	}
+}
+
+func extensionPoints(p *configv1.Plugins) []*configv1.PluginSet {
+	return []*configv1.PluginSet{
+		&p.PreEnqueue, &p.QueueSort, &p.PreFilter, &p.Filter, &p.PostFilter, &p.PreScore, &p.Score, &p.Reserve,
+		&p.Permit, &p.PreBind, &p.Bind, &p.PostBind, &p.PlacementGenerate, &p.PlacementScore, &p.PodGroupPostFilter,
+	}
+}
+
+// moveAhead puts an enabled plugin before the first of the others.
+func moveAhead(set *configv1.PluginSet, name string, others ...string) {
+	from, to := indexOf(set.Enabled, name), indexOf(set.Enabled, others...)
+	if to >= 0 && from > to {
+		entry := set.Enabled[from]
+		set.Enabled = slices.Insert(slices.Delete(set.Enabled, from, from+1), to, entry)
+	}
+}
+
+// enableAhead keeps a plugin first at an extension point that names one of the others, which would
+// otherwise run before all multiPoint plugins.
+func enableAhead(set *configv1.PluginSet, name string, others ...string) {
+	if indexOf(set.Enabled, others...) >= 0 && !has(set.Enabled, name) && !has(set.Disabled, name) {
+		set.Enabled = append(set.Enabled, configv1.Plugin{Name: name})
+	}
+	moveAhead(set, name, others...)
+}
+
+// runs reports whether a multiPoint plugin takes part at an extension point.
+func runs(set configv1.PluginSet, name string) bool {
+	return has(set.Enabled, name) || indexOf(set.Disabled, name, allPlugins) < 0
+}
+
+func has(plugins []configv1.Plugin, name string) bool { return indexOf(plugins, name) >= 0 }
+
+func indexOf(plugins []configv1.Plugin, anyOf ...string) int {
+	return slices.IndexFunc(plugins, func(p configv1.Plugin) bool { return slices.Contains(anyOf, p.Name) })
+}
+
+func pluginConfig(profile *configv1.KubeSchedulerProfile, name string) *configv1.PluginConfig {
+	for i := range profile.PluginConfig {
+		if profile.PluginConfig[i].Name == name {
+			return &profile.PluginConfig[i]
+		}
+	}
+	return nil
+}
+
+// inheritSpreadArgs carries PodTopologySpread's default constraints over to TaintAwareSpread, unless
+// that has its own. Args that are malformed are left for validation to report.
+func inheritSpreadArgs(profile *configv1.KubeSchedulerProfile) {
+	stock := pluginConfig(profile, names.PodTopologySpread)
+	if stock == nil {
+		return
+	}
+	inherited, ok := stock.Args.Object.(*configv1.PodTopologySpreadArgs)
+	if !ok || inherited.DefaultingType != configv1.ListDefaulting {
+		return
+	}
+
+	var args map[string]json.RawMessage
+	own := pluginConfig(profile, spread.Name)
+	if own != nil && len(own.Args.Raw) > 0 && json.Unmarshal(own.Args.Raw, &args) != nil {
+		return
+	}
+	if args["defaultingType"] != nil || args["defaultConstraints"] != nil {
+		return
+	}
+	// Decoding into a map that has entries keeps them.
+	raw, err := json.Marshal(configv1.PodTopologySpreadArgs{DefaultingType: inherited.DefaultingType, DefaultConstraints: inherited.DefaultConstraints})
+	if err != nil || json.Unmarshal(raw, &args) != nil {
+		return
+	}
+	if raw, err = json.Marshal(args); err != nil {
+		return
+	}
+	if own == nil {
+		profile.PluginConfig = append(profile.PluginConfig, configv1.PluginConfig{Name: spread.Name})
+		own = &profile.PluginConfig[len(profile.PluginConfig)-1]
+	}
+	own.Args = runtime.RawExtension{Raw: raw}
+}
