@@ -83,6 +83,15 @@ func (c *Cluster) StartHeldKubelet(hold kubelet.Hold) *kubelet.Kubelet {
 	return k
 }
 
+// StartEvenkeel runs Evenkeel with that configuration file (see PluginConfig and ConfigHeader), or
+// with its defaults for "". What StartScheduler says holds for it too.
+func (c *Cluster) StartEvenkeel(configYAML string) *controlplane.Scheduler {
+	c.t.Helper()
+	spec, err := controlplane.Evenkeel([]byte(configYAML))
+	require.NoError(c.t, err)
+	return c.StartScheduler(spec)
+}
+
 // StartStock runs kube-scheduler with its defaults, for the given scheduler names or else for
 // default-scheduler. StartStock(wellknown.SchedulerName) has it take the pods that Pod builds.
 func (c *Cluster) StartStock(names ...string) *controlplane.Scheduler {
