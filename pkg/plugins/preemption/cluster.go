@@ -1,0 +1,94 @@
+package preemption
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/informers"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	policylisters "k8s.io/client-go/listers/policy/v1"
+	fwk "k8s.io/kube-scheduler/framework"
+)
+
+// idleAfter is how long the index outlives the last search. It refers to pods as they were then.
+const idleAfter = 10 * time.Minute
+
+// A cluster is what the profiles of one scheduler share, so that they spend no budget twice and
+// take no victim twice.
+type cluster struct {
+	pods    corelisters.PodLister
+	pdbs    policylisters.PodDisruptionBudgetLister
+	classes *priorityClasses
+	ledger  *ledger
+
+	mu       sync.Mutex // held for a whole search
+	index    *index
+	budgets  budgets
+	bounds   []nodeBound // reused between searches
+	lastUsed time.Time
+}
+
+// The framework gives a plugin nothing that stands for its scheduler, but all profiles of one have
+// the same informers.
+var (
+	clustersMu sync.Mutex
+	clusters   = map[informers.SharedInformerFactory]*cluster{}
+)
+
+func clusterOf(ctx context.Context, handle fwk.Handle) (*cluster, error) {
+	clustersMu.Lock()
+	defer clustersMu.Unlock()
+	factory := handle.SharedInformerFactory()
+	if c := clusters[factory]; c != nil {
+		return c, nil
+	}
+	classes, err := watchPriorityClasses(ctx, handle.ClientSet())
+	if err != nil {
+		return nil, err
+	}
+	c := &cluster{
+		pods:    factory.Core().V1().Pods().Lister(),
+		pdbs:    factory.Policy().V1().PodDisruptionBudgets().Lister(),
+		classes: classes,
+		ledger:  newLedger(),
+	}
+	clusters[factory] = c
+	context.AfterFunc(ctx, func() {
+		clustersMu.Lock()
+		defer clustersMu.Unlock()
+		delete(clusters, factory)
+	})
+	return c, nil
+}
+
+// sync prepares for a search, and returns the nodes in the order of the index. c.mu must be held.
+func (c *cluster) sync(snapshot fwk.NodeInfoLister, now time.Time) ([]fwk.NodeInfo, error) {
+	nodes, err := snapshot.List()
+	if err != nil {
+		return nil, err
+	}
+	pdbs, err := c.pdbs.List(labels.Everything())
+	if err != nil {
+		return nil, err
+	}
+	if c.index == nil {
+		c.index = newIndex()
+	}
+	c.index.sync(nodes, c.ledger.settle(snapshot, now))
+	c.budgets.refresh(pdbs)
+	c.ledger.keepBudgets(c.budgets.byUID)
+	c.lastUsed = now
+	return nodes, nil
+}
+
+func (c *cluster) releaseIfIdle(now time.Time) {
+	if !c.mu.TryLock() {
+		return
+	}
+	defer c.mu.Unlock()
+	if now.Sub(c.lastUsed) > idleAfter {
+		c.index, c.budgets, c.bounds = nil, budgets{}, nil
+	}
+}

@@ -1,0 +1,203 @@
+package preemption
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/utils/ptr"
+
+	"evenkeel.dev/evenkeel/pkg/plugins/spread"
+)
+
+// A Decision is what preemption would do for a pod, or what stops it.
+type Decision struct {
+	// Node is where the pod would be nominated. It is empty if the pod cannot preempt.
+	Node string
+	// Victims would be evicted, at this Harm. There are none if Leaving is enough.
+	Victims []*v1.Pod
+	Harm    Harm
+	// Leaving are the terminating pods on Node whose room the pod counts on.
+	Leaving []*v1.Pod
+	// Budgets and PriorityClasses name what protects the candidates, if Node is empty.
+	Budgets         []string
+	PriorityClasses []string
+	// Message says all that to a user.
+	Message string
+
+	spends   [][]*policyv1.PodDisruptionBudget // by victim
+	blocking []*policyv1.PodDisruptionBudget
+	blocked  bool      // evictions would make room, but the pods are protected
+	retryAt  time.Time // when to look again if nothing else happens, or zero
+	limited  bool
+	kept     bool // the pod goes on waiting where it was nominated
+	lost     loss
+}
+
+// A loss is why a nomination came to nothing.
+type loss int
+
+const (
+	notLost   loss = iota
+	roomTaken      // or the node changed
+	outranked      // a pod of higher priority was nominated there
+	overdue        // a pod did not leave
+)
+
+// An attempt is one scheduling cycle's try at making room for a pod.
+type attempt struct {
+	*Plugin
+	ctx      context.Context
+	state    fwk.CycleState
+	pod      *v1.Pod
+	priority int32
+	record   record
+	now      time.Time
+
+	mayBreakBudgets bool
+	tolerations     tolerations
+	// displacing says that the pod fits elsewhere, and only wants a node within skewLimit.
+	displacing bool
+	skewLimit  spread.Excess
+}
+
+func (pl *Plugin) newAttempt(ctx context.Context, state fwk.CycleState, pod *v1.Pod) *attempt {
+	priority := corev1helpers.PodPriority(pod)
+	return &attempt{
+		Plugin: pl, ctx: ctx, state: state, pod: pod, priority: priority,
+		record:          pl.waiting.get(pod),
+		now:             pl.clock.Now(),
+		mayBreakBudgets: priority >= pl.args.BudgetOverridePriority,
+		tolerations:     *pl.cluster.classes.current.Load(),
+	}
+}
+
+// Decide returns what PostFilter would do with the same arguments. It evicts nobody, writes
+// nothing, and does not affect later decisions.
+func (pl *Plugin) Decide(ctx context.Context, state fwk.CycleState, pod *v1.Pod, statuses fwk.NodeToStatusReader) (*Decision, error) {
+	a := pl.newAttempt(ctx, state, pod)
+	a.skewLimit, a.displacing = spread.Displacing(state)
+	return a.decide(statuses)
+}
+
+func mayPreempt(pod *v1.Pod) bool {
+	return ptr.Deref(pod.Spec.PreemptionPolicy, v1.PreemptLowerPriority) != v1.PreemptNever
+}
+
+func (a *attempt) decide(statuses fwk.NodeToStatusReader) (*Decision, error) {
+	switch {
+	case !mayPreempt(a.pod):
+		return &Decision{Message: "not eligible due to preemptionPolicy=Never"}, nil
+	case !a.cluster.classes.known():
+		return &Decision{Message: "waiting to read the PriorityClasses", retryAt: a.now.Add(sweepEvery)}, nil
+	case a.now.Before(a.record.notBefore):
+		d := &Decision{Message: a.record.whyNot, retryAt: a.record.notBefore, kept: true}
+		if a.record.freed {
+			d.Node = a.record.node // hold on to the room that others were evicted for
+		}
+		return d, nil
+	}
+	d, lost := a.checkNomination(statuses)
+	if d != nil {
+		return d, nil
+	}
+	if pause := a.record.pauseAfter(lost); pause > 0 {
+		return &Decision{Message: pauseMessage(a.record.rounds, pause), retryAt: a.now.Add(pause), lost: lost}, nil
+	}
+	d, err := a.choose(statuses)
+	if err != nil {
+		return nil, err
+	}
+	d.lost = lost
+	return d, nil
+}
+
+// checkNomination returns a decision to go on waiting, or else why the pod's nomination is void.
+func (a *attempt) checkNomination(statuses fwk.NodeToStatusReader) (*Decision, loss) {
+	name := a.record.node
+	if name == "" {
+		return nil, notLost
+	}
+	node, err := a.handle.SnapshotSharedLister().NodeInfos().Get(name)
+	if err != nil || statuses.Get(name).Code() != fwk.Unschedulable {
+		return nil, roomTaken
+	}
+	if a.displacing && spread.SoftExcess(a.state, node.Node()).Compare(a.skewLimit) > 0 {
+		return nil, roomTaken
+	}
+	leaving, lingering := a.departures(node, true)
+	if len(leaving) == 0 || !a.newDryRun(node, leaving).filter().IsSuccess() {
+		if slices.ContainsFunc(a.rivals(name), func(p fwk.PodInfo) bool { return corev1helpers.PodPriority(p.GetPod()) > a.priority }) {
+			return nil, outranked
+		}
+		if slices.ContainsFunc(lingering, func(d departure) bool { return d.due.Before(a.now) && a.record.awaits(d) }) {
+			return nil, overdue
+		}
+		// As upstream, evict nobody else before the victims so far have gone.
+		if a.displacing || !slices.ContainsFunc(leaving, a.record.evicted) {
+			return nil, roomTaken
+		}
+	}
+	d := a.follow(&plan{harm: harmless(name, nil), leaving: leaving})
+	d.Message, d.kept = waitMessage(d), true
+	return d, notLost
+}
+
+func (a *attempt) choose(statuses fwk.NodeToStatusReader) (*Decision, error) {
+	a.cluster.mu.Lock()
+	defer a.cluster.mu.Unlock()
+	s, err := a.newSearch(statuses)
+	if err != nil {
+		return nil, err
+	}
+	best, err := s.best()
+	if err != nil {
+		return nil, fmt.Errorf("looking for victims: %w", err)
+	}
+	if best == nil {
+		o := s.obstacles()
+		return &Decision{
+			Budgets:         slices.Sorted(maps.Keys(o.budgets)),
+			PriorityClasses: slices.Sorted(maps.Keys(o.classes)),
+			Message:         o.describe(s),
+			blocking:        slices.Collect(maps.Values(o.budgets)),
+			blocked:         o.protected > 0,
+			retryAt:         o.retryAt,
+			limited:         s.limited,
+		}, nil
+	}
+	d := a.follow(best)
+	d.limited = s.limited
+	if len(d.Victims) == 0 {
+		d.Message = waitMessage(d)
+	} else {
+		d.Message = evictMessage(best, s)
+	}
+	return d, nil
+}
+
+// follow turns a plan into a decision, which stays valid once the cluster's lock is released.
+func (a *attempt) follow(p *plan) *Decision {
+	d := &Decision{Node: p.harm.Node, Victims: p.pods(), Harm: p.harm}
+	var dues []time.Time
+	for i := range p.victims {
+		var pdbs []*policyv1.PodDisruptionBudget
+		for _, b := range p.victims[i].spends {
+			pdbs = append(pdbs, b.pdb)
+		}
+		d.spends = append(d.spends, pdbs)
+		dues = append(dues, a.now.Add(gracePeriod(d.Victims[i])))
+	}
+	for _, l := range p.leaving {
+		d.Leaving = append(d.Leaving, l.info.GetPod())
+		dues = append(dues, l.due)
+	}
+	d.retryAt = slices.MinFunc(dues, time.Time.Compare).Add(a.margin())
+	return d
+}

@@ -1,0 +1,239 @@
+package preemption
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+	fwk "k8s.io/kube-scheduler/framework"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
+)
+
+// A resident is what the search needs to know of a pod on a node, whoever the preemptor is.
+type resident struct {
+	cpu, memory int64
+	started     int64 // Unix time, or 0
+	priority    int32
+	placeholder bool
+	ready       bool
+	starting    bool
+	mirror      bool
+	workload    *workload // nil for a placeholder, and for a pod with no owner
+
+	info        fwk.PodInfo
+	costlyUntil int64
+	budgets     []*budget   // those that select the pod,
+	budgetsOf   *budgetList // out of these
+}
+
+func newResident(info fwk.PodInfo) resident {
+	pod, requests := info.GetPod(), info.CalculateResource().Resource
+	r := resident{
+		cpu:         requests.GetMilliCPU(),
+		memory:      requests.GetMemory(),
+		priority:    corev1helpers.PodPriority(pod),
+		placeholder: IsPlaceholder(pod),
+		ready:       podutil.IsPodReady(pod),
+		info:        info,
+		costlyUntil: costlyUntil(pod),
+	}
+	r.starting = !r.ready && !hasStarted(pod)
+	_, r.mirror = pod.Annotations[v1.MirrorPodAnnotationKey]
+	if pod.Status.StartTime != nil {
+		r.started = pod.Status.StartTime.Unix()
+	}
+	return r
+}
+
+func hasStarted(pod *v1.Pod) bool {
+	return pod.Status.Phase != v1.PodPending && pod.Status.Phase != ""
+}
+
+func (r *resident) secondsRunAt(now int64) int64 {
+	if r.started == 0 {
+		return 0
+	}
+	return max(0, now-r.started)
+}
+
+// vital reports whether the pod is one of those that keep its workload up. While a workload has no
+// ready replica, those that are starting stand in: otherwise a victim's replacement would be the
+// cheapest victim of all, and the workload might never come back.
+func (r *resident) vital() bool {
+	if r.placeholder {
+		return false
+	}
+	return r.ready || r.starting && (r.workload == nil || r.workload.ready == 0)
+}
+
+// lastReplica reports whether evicting this pod alone takes its workload down.
+func (r *resident) lastReplica() bool {
+	return r.vital() && (r.workload == nil || r.workload.replicas() == 1)
+}
+
+type workloadKey struct {
+	namespace, name string
+	uid             types.UID
+}
+
+// workloadOf names a pod's controller. All revisions of a Deployment are one workload.
+func workloadOf(pod *v1.Pod) (workloadKey, bool) {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if owner == nil {
+		return workloadKey{}, false
+	}
+	if hash := pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]; hash != "" && owner.Kind == "ReplicaSet" {
+		if deployment, ok := strings.CutSuffix(owner.Name, hash); ok {
+			return workloadKey{namespace: pod.Namespace, name: deployment}, true
+		}
+	}
+	return workloadKey{namespace: pod.Namespace, name: owner.Name, uid: owner.UID}, true
+}
+
+// A workload counts the residents of one controller.
+type workload struct {
+	key                   workloadKey
+	pods, ready, starting int
+	taken                 int // scratch: vital pods in the set under study
+}
+
+// replicas counts the workload's vital pods.
+func (w *workload) replicas() int {
+	if w.ready > 0 {
+		return w.ready
+	}
+	return w.starting
+}
+
+func (w *workload) count(r *resident, sign int) {
+	w.pods += sign
+	if r.ready {
+		w.ready += sign
+	} else if r.starting {
+		w.starting += sign
+	}
+}
+
+// A summary is a node as of one generation.
+type summary struct {
+	name       string
+	generation int64
+	staying    []resident // by priority, then youngest first
+	going      []resident // terminating, or being evicted by us
+	free       [dimOthers]int64
+}
+
+// The index holds a summary of every node, and follows the scheduler's snapshot at a cost of one
+// comparison for each node that has not changed.
+type index struct {
+	nodes     []*summary // in the snapshot's order
+	byName    map[string]*summary
+	workloads map[workloadKey]*workload
+	evicting  map[string]sets.Set[types.UID]
+}
+
+func newIndex() *index {
+	return &index{byName: map[string]*summary{}, workloads: map[workloadKey]*workload{}}
+}
+
+// sync brings the index up to date. evicting has our victims that do not yet show as terminating.
+func (x *index) sync(nodes []fwk.NodeInfo, evicting map[string]sets.Set[types.UID]) {
+	for _, side := range []map[string]sets.Set[types.UID]{x.evicting, evicting} {
+		for name := range side {
+			if s := x.byName[name]; s != nil && !x.evicting[name].Equal(evicting[name]) {
+				s.generation = -1
+			}
+		}
+	}
+	x.evicting = evicting
+
+	if len(x.nodes) != len(nodes) {
+		x.nodes = make([]*summary, len(nodes))
+	}
+	for i, node := range nodes {
+		if s := x.nodes[i]; s == nil || s.generation != node.GetGeneration() {
+			x.nodes[i] = x.summarize(node)
+		}
+	}
+	if len(x.byName) > len(nodes) {
+		present := sets.New(x.nodes...)
+		for name, s := range x.byName {
+			if !present.Has(s) {
+				x.leaveWorkloads(s)
+				delete(x.byName, name)
+			}
+		}
+	}
+}
+
+func (x *index) summarize(node fwk.NodeInfo) *summary {
+	name := node.Node().Name
+	if old := x.byName[name]; old != nil {
+		if old.generation == node.GetGeneration() {
+			return old
+		}
+		x.leaveWorkloads(old)
+		old.generation = -1 // x.nodes may still hold it, in another place
+	}
+	pods, allocatable, requested := node.GetPods(), node.GetAllocatable(), node.GetRequested()
+	s := &summary{
+		name:       name,
+		generation: node.GetGeneration(),
+		staying:    make([]resident, 0, len(pods)),
+		free: [dimOthers]int64{
+			dimPods:   int64(allocatable.GetAllowedPodNumber() - len(pods)),
+			dimCPU:    allocatable.GetMilliCPU() - requested.GetMilliCPU(),
+			dimMemory: allocatable.GetMemory() - requested.GetMemory(),
+		},
+	}
+	evicting := x.evicting[name]
+	for _, info := range pods {
+		r, pod := newResident(info), info.GetPod()
+		if pod.DeletionTimestamp != nil || evicting.Has(pod.UID) {
+			s.going = append(s.going, r)
+			continue
+		}
+		if key, owned := workloadOf(pod); owned && !r.placeholder {
+			if r.workload = x.workloads[key]; r.workload == nil {
+				r.workload = &workload{key: key}
+				x.workloads[key] = r.workload
+			}
+			r.workload.count(&r, 1)
+		}
+		s.staying = append(s.staying, r)
+	}
+	slices.SortFunc(s.staying, func(a, b resident) int {
+		// Unsigned, started-1 puts a pod that has not started after every time.
+		return cmp.Or(cmp.Compare(a.priority, b.priority), cmp.Compare(uint64(b.started-1), uint64(a.started-1)))
+	})
+	x.byName[name] = s
+	return s
+}
+
+func (x *index) leaveWorkloads(s *summary) {
+	for i := range s.staying {
+		if w := s.staying[i].workload; w != nil {
+			if w.count(&s.staying[i], -1); w.pods == 0 {
+				delete(x.workloads, w.key)
+			}
+		}
+	}
+}
+
+// find returns the resident for a pod, or nil if it is going or gone.
+func (x *index) find(pod *v1.Pod) *resident {
+	if s := x.byName[pod.Spec.NodeName]; s != nil {
+		for i := range s.staying {
+			if s.staying[i].info.GetPod().UID == pod.UID {
+				return &s.staying[i]
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,89 @@
+package preemption
+
+import (
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+	fwk "k8s.io/kube-scheduler/framework"
+	upstream "k8s.io/kubernetes/pkg/scheduler/framework/preemption"
+	"k8s.io/utils/ptr"
+)
+
+const (
+	// worthWaiting is how soon a terminating pod must be due for its room to count as free.
+	worthWaiting = 2 * time.Minute
+	// overdueAfter allows for a deletion timestamp that is rounded down to a second.
+	overdueAfter = 2 * time.Second
+	// nominationMargin is how long past its due time a nominated pod waits for a pod to leave: the
+	// kubelet only starts to tear a stubborn pod down when the grace period ends.
+	nominationMargin = 20 * time.Second
+	// displacementMargin replaces it for a pod that could as well run elsewhere.
+	displacementMargin = 5 * time.Second
+)
+
+// A departure is a pod that is terminating, or that we are evicting.
+type departure struct {
+	info      fwk.PodInfo
+	due       time.Time
+	preempted bool
+}
+
+// departures divides the pods that are going from a node into those whose room counts as free, and
+// those whose room counts as taken.
+//
+// claimed says that the preemptor, or a pod that it must leave room for, is nominated to the node.
+// That pod is counted in place of its victims, so they count as free however slow they are.
+// Otherwise the next preemptor would evict for both.
+func (a *attempt) departures(node fwk.NodeInfo, claimed bool) (free, taken []departure) {
+	evictions := a.cluster.ledger.on(node.Node().Name)
+	margin := overdueAfter
+	if claimed {
+		margin = a.margin()
+	}
+	for _, info := range node.GetPods() {
+		pod, d := info.GetPod(), departure{info: info}
+		e, ours := evictions[pod.UID]
+		switch {
+		case pod.DeletionTimestamp != nil:
+			d.due, d.preempted = pod.DeletionTimestamp.Time, ours || upstream.PodTerminatingByPreemption(pod)
+		case ours && e.accepted.IsZero():
+			d.due, d.preempted = a.now.Add(gracePeriod(pod)), true
+		case ours:
+			d.due, d.preempted = e.accepted.Add(gracePeriod(pod)), true
+		default:
+			continue
+		}
+		soon := d.due.Sub(a.now) <= worthWaiting || claimed && d.preempted
+		if soon && a.now.Before(d.due.Add(margin)) && (!a.displacing || IsPlaceholder(pod)) {
+			free = append(free, d)
+		} else {
+			taken = append(taken, d)
+		}
+	}
+	return free, taken
+}
+
+func (a *attempt) margin() time.Duration {
+	if a.displacing {
+		return displacementMargin
+	}
+	return nominationMargin
+}
+
+func gracePeriod(pod *v1.Pod) time.Duration {
+	const longest = 365 * 24 * 60 * 60 // keeps a Duration from overflowing
+	seconds := ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, v1.DefaultTerminationGracePeriodSeconds)
+	return time.Duration(min(seconds, longest)) * time.Second
+}
+
+// rivals returns the pods nominated to a node that the preemptor must leave room for.
+func (a *attempt) rivals(node string) []fwk.PodInfo {
+	var rivals []fwk.PodInfo
+	for _, info := range a.handle.NominatedPodsForNode(node) {
+		if pod := info.GetPod(); pod.UID != a.pod.UID && corev1helpers.PodPriority(pod) >= a.priority {
+			rivals = append(rivals, info)
+		}
+	}
+	return rivals
+}

@@ -1,0 +1,355 @@
+package preemption
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
+	fwk "k8s.io/kube-scheduler/framework"
+)
+
+// A nodeSearch finds the least harmful victims on one node.
+//
+// It enumerates sets against what the preemptor is known to need, and asks the filters only about
+// a set that would be the best so far. When they refuse one, they know of a limit that we do not
+// (a pod cap, reserved CPU, a volume). The search then measures that limit and starts again.
+// Measuring assumes that evicting more never hurts; keepingAnchors covers the exception.
+type nodeSearch struct {
+	*search
+	node       fwk.NodeInfo
+	base       Harm
+	need       vector
+	dimensions int
+
+	leaving    []departure  // their room is free
+	lingering  []departure  // theirs is not
+	candidates []*candidate // may be evicted
+	protected  []*candidate // could be, but for a budget or a toleration
+	stuck      bool         // a pod that must go may not
+
+	dry       *dryRun
+	refusal   *fwk.Status // the last one
+	refusals  int
+	stepLimit int
+	best      *plan
+}
+
+func (s *search) newNodeSearch(b *nodeBound) *nodeSearch {
+	sum, node := s.cluster.index.nodes[b.index], s.nodes[b.index]
+	n := &nodeSearch{search: s, node: node, base: harmless(sum.name, b.harm.Skew), dimensions: len(s.demand.resources)}
+	s.demand.shortfall(sum, node, &n.need)
+	rivals := s.rivals(sum.name)
+	for _, rival := range rivals {
+		s.demand.adjust(&n.need, rival, 1)
+	}
+	if len(sum.going) > 0 {
+		n.leaving, n.lingering = s.departures(node, len(rivals) > 0 || sum.name == s.record.node)
+		for _, d := range n.leaving {
+			s.demand.adjust(&n.need, d.info, -1)
+		}
+	}
+
+	// One node is searched at a time, and a plan copies its victims.
+	s.slab = slices.Grow(s.slab[:0], len(sum.staying))
+	n.candidates = make([]*candidate, 0, len(sum.staying))
+	for i := range sum.staying {
+		r := &sum.staying[i]
+		clashes := s.demand.clashes(r, node.Node())
+		if !s.eligible(r) {
+			n.stuck = n.stuck || clashes
+			continue
+		}
+		s.slab = append(s.slab, s.newCandidate(r))
+		c := &s.slab[len(s.slab)-1]
+		c.forced = clashes
+		if c.guarded && !s.mayBreakBudgets || s.tolerated(r) {
+			n.protected = append(n.protected, c)
+			n.stuck = n.stuck || clashes
+		} else {
+			n.candidates = append(n.candidates, c)
+		}
+	}
+	clearSafeWorkloads(n.candidates)
+	return n
+}
+
+// run returns the node's best plan, or nil if it has none that improves on those already found.
+func (n *nodeSearch) run() *plan {
+	if n.stuck || !n.affordable() {
+		return nil
+	}
+	n.stepLimit = n.steps + n.stepsFor(len(n.candidates))
+	n.solve(true)
+	if n.dry != nil && n.dry.err != nil {
+		n.err = n.dry.err
+		return nil
+	}
+	return n.best
+}
+
+func (n *nodeSearch) solve(mayAnchor bool) {
+	end := n.enumerate(true)
+	if end == refused {
+		if len(n.leaving) == 0 && met(&n.need, n.dimensions) && n.fits(nil) {
+			return // an extender refused the node, and we cannot tell what would satisfy it
+		}
+		if !n.fits(n.candidates) {
+			n.hopeless[n.refusal.Plugin()] = n.refusal
+			if mayAnchor {
+				n.keepingAnchors()
+			}
+			return
+		}
+		if n.measureRoom() {
+			end = n.enumerate(true)
+		}
+	}
+	if end == refused {
+		n.findForced()
+		end = n.enumerate(false)
+	}
+	if end == exhausted {
+		n.limited = true
+		n.greedy()
+	}
+}
+
+// affordable reports false if the budgets certainly do not allow enough evictions.
+func (n *nodeSearch) affordable() bool {
+	if n.mayBreakBudgets || len(n.cluster.budgets.byUID) == 0 {
+		return true
+	}
+	var most vector
+	largest := map[*budget]vector{}
+	for _, c := range n.candidates {
+		if len(c.spends) == 0 {
+			for dim := range n.dimensions {
+				most[dim] += c.room[dim]
+			}
+			continue
+		}
+		room := largest[c.spends[0]]
+		for dim := range n.dimensions {
+			room[dim] = max(room[dim], c.room[dim])
+		}
+		largest[c.spends[0]] = room
+	}
+	for dim := range n.dimensions {
+		for b, room := range largest {
+			most[dim] += room[dim] * int64(min(b.allowance, len(n.candidates)))
+		}
+		if most[dim] < n.need[dim] {
+			return false
+		}
+	}
+	return true
+}
+
+// fits asks the filters whether the preemptor fits without exactly these victims.
+func (n *nodeSearch) fits(victims []*candidate) bool {
+	if n.dry == nil {
+		n.dry = n.newDryRun(n.node, n.leaving)
+		n.dryRuns++
+	}
+	for _, c := range victims {
+		c.chosen = true
+	}
+	for i := range n.slab {
+		c := &n.slab[i]
+		if c.chosen && !c.removed {
+			n.dry.remove(c.info)
+		} else if c.removed && !c.chosen {
+			n.dry.restore(c.info)
+		}
+		c.removed, c.chosen = c.chosen, false
+	}
+	return n.passed(n.dry.filter())
+}
+
+func (n *nodeSearch) passed(status *fwk.Status) bool {
+	n.steps += stepsPerFilterRun
+	if !status.IsSuccess() {
+		n.refusal = status
+		n.refusals++
+		n.demand.learn(status)
+	}
+	return status.IsSuccess()
+}
+
+// measureRoom raises n.need to what the filters ask for, and reports whether that was more. The dry
+// run must be without all candidates, and pass. It finds by bisection how much of their room can be
+// filled again, in steps of the largest unit that they are all a multiple of.
+func (n *nodeSearch) measureRoom() bool {
+	raised := false
+	for dim, name := range n.demand.resources {
+		var total, unit int64
+		for _, c := range n.candidates {
+			total, unit = total+c.room[dim], gcd(unit, c.room[dim])
+		}
+		if unit == 0 {
+			continue
+		}
+		passes, fails := int64(0), (total-max(0, n.need[dim]))/unit
+		if fails <= 0 || n.passed(n.dry.filterWith(name, fails*unit)) {
+			continue
+		}
+		for fails-passes > 1 {
+			if middle := passes + (fails-passes)/2; n.passed(n.dry.filterWith(name, middle*unit)) {
+				passes = middle
+			} else {
+				fails = middle
+			}
+		}
+		n.need[dim], raised = total-passes*unit, true
+	}
+	return raised
+}
+
+func gcd(a, b int64) int64 {
+	for b != 0 {
+		a, b = b, a%b
+	}
+	return a
+}
+
+// findForced marks each candidate that the preemptor cannot stand even if all others go.
+func (n *nodeSearch) findForced() {
+	for i, c := range n.candidates {
+		c.forced = c.forced || !n.fits(without(n.candidates, i))
+	}
+}
+
+// keepingAnchors searches a node that refuses the preemptor once all candidates are gone. If that
+// is for its required pod affinity, any one pod that satisfies the affinity can be kept.
+func (n *nodeSearch) keepingAnchors() {
+	terms := n.demand.pod.GetRequiredAffinityTerms()
+	if len(terms) == 0 {
+		return
+	}
+	all, need := slices.Clone(n.candidates), n.need
+	for i, anchor := range all {
+		if anchor.forced || slices.ContainsFunc(terms, func(t fwk.AffinityTerm) bool { return !t.Selector.Matches(labels.Set(anchor.pod().Labels)) }) {
+			continue
+		}
+		if n.best != nil && n.steps >= n.stepLimit {
+			n.limited = true
+			break
+		}
+		n.candidates = without(all, i)
+		unforced := slices.DeleteFunc(slices.Clone(n.candidates), func(c *candidate) bool { return c.forced })
+		n.solve(false)
+		// What was measured holds only while this anchor stays.
+		n.need = need
+		for _, c := range unforced {
+			c.forced = false
+		}
+	}
+	n.candidates = all
+}
+
+func without(candidates []*candidate, i int) []*candidate {
+	return slices.Concat(candidates[:i], candidates[i+1:])
+}
+
+// greedy makes up for an enumeration that was cut short. It tries the set that upstream would take,
+// and spares whichever victims of the best set are not needed.
+func (n *nodeSearch) greedy() {
+	order := slices.SortedFunc(slices.Values(n.candidates), byImportance)
+	var overBudget, others []*candidate
+	h := n.base
+	for _, c := range order {
+		before := h.OverBudget
+		if h = h.with(c); h.OverBudget > before {
+			overBudget = append(overBudget, c)
+		} else {
+			others = append(others, c)
+		}
+	}
+	for _, c := range order {
+		c.release()
+	}
+	order = slices.Concat(overBudget, others)
+
+	// If the filters accept the outcome of sparing by arithmetic, they would have led to the same.
+	if victims := n.spareByRoom(order); n.fits(victims) {
+		n.offer(victims)
+	} else if n.fits(order) {
+		n.offer(n.spareByFilters(order))
+	} else {
+		n.keepingAnchorGreedily(order)
+	}
+	if n.best != nil {
+		chosen := slices.DeleteFunc(order, func(c *candidate) bool { return !n.best.evicts(c) })
+		n.offer(n.spareByFilters(chosen))
+	}
+}
+
+// keepingAnchorGreedily is greedy's counterpart of keepingAnchors.
+func (n *nodeSearch) keepingAnchorGreedily(order []*candidate) {
+	if len(n.demand.pod.GetRequiredAffinityTerms()) == 0 {
+		return
+	}
+	for i := range order {
+		if rest := without(order, i); n.fits(rest) {
+			n.offer(n.spareByFilters(rest))
+			return
+		}
+	}
+}
+
+func (n *nodeSearch) spareByRoom(order []*candidate) (victims []*candidate) {
+	need := n.need
+	for _, c := range order {
+		n.take(&need, c, 1)
+	}
+	for _, c := range order {
+		if n.take(&need, c, -1); c.forced || !met(&need, n.dimensions) {
+			n.take(&need, c, 1)
+			victims = append(victims, c)
+		}
+	}
+	return victims
+}
+
+// spareByFilters spares, in order, each of a sufficient set of victims that it can.
+func (n *nodeSearch) spareByFilters(victims []*candidate) []*candidate {
+	for i := 0; i < len(victims); {
+		if rest := without(victims, i); n.fits(rest) {
+			victims = rest
+		} else {
+			i++
+		}
+	}
+	return victims
+}
+
+func (n *nodeSearch) take(need *vector, c *candidate, sign int64) {
+	for dim := range n.dimensions {
+		need[dim] -= sign * c.room[dim]
+	}
+}
+
+// offer keeps a set that the filters have accepted, if it is allowed and the best so far.
+func (n *nodeSearch) offer(victims []*candidate) {
+	h := n.base.withAll(victims)
+	if len(victims)+len(n.leaving) > 0 && (h.OverBudget == 0 || n.mayBreakBudgets) && n.improves(&h, victims) {
+		n.best = newPlan(h, victims, n.leaving)
+	}
+}
+
+func (n *nodeSearch) improves(h *Harm, victims []*candidate) bool {
+	if n.beaten(h) {
+		return false
+	}
+	if n.best == nil || h.Compare(&n.best.harm) < 0 {
+		return true
+	}
+	return newPlan(*h, victims, nil).compare(n.best) < 0
+}
+
+// beaten reports whether a plan of this harm would lose whatever its victims are called.
+func (n *nodeSearch) beaten(h *Harm) bool {
+	if n.best != nil {
+		return h.Compare(&n.best.harm) > 0
+	}
+	return n.search.beaten(h)
+}

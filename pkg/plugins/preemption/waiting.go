@@ -1,0 +1,195 @@
+package preemption
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
+)
+
+const (
+	// sweepEvery is how often waiting pods are checked for a reason to try them again.
+	sweepEvery = 200 * time.Millisecond
+
+	// After a failed eviction a pod waits firstRetry, and twice as long each time up to lastRetry.
+	firstRetry = time.Second
+	lastRetry  = time.Minute
+
+	// After maxRounds of evictions that brought it no room a pod pauses for firstPause, and twice as
+	// long after each further round up to lastPause.
+	maxRounds  = 3
+	firstPause = 2 * time.Minute
+	lastPause  = 30 * time.Minute
+)
+
+// A podRef identifies a pod without keeping it in memory.
+type podRef struct {
+	namespace, name string
+	uid             types.UID
+}
+
+func refOf(pod *v1.Pod) podRef { return podRef{pod.Namespace, pod.Name, pod.UID} }
+
+// A record is what we remember of a pending pod between its scheduling cycles.
+type record struct {
+	node      string      // where it is nominated
+	victims   []types.UID // of its last round
+	awaited   []podRef    // those and the other pods whose room it counts on
+	inherited bool        // the nomination is not ours, so neither list is known
+
+	rounds    int  // of evictions
+	unlanded  bool // the last round has yet to bring it room, or be lost
+	freed     bool // that round has evicted somebody
+	failures  int  // rounds in a row with a failed eviction
+	failed    bool // the last one had
+	notBefore time.Time
+	whyNot    string
+
+	displaceBy time.Time // if not zero, when it stops displacing placeholders
+	blocked    string    // the message, while protections stop it
+
+	// While asleep, the pod is woken at retryAt, or when awaited or one of these changes.
+	asleep      bool
+	retryAt     time.Time
+	budgets     []*policyv1.PodDisruptionBudget
+	tolerations *tolerations
+}
+
+func (r *record) evicted(d departure) bool {
+	return r.inherited && d.preempted || slices.Contains(r.victims, d.info.GetPod().UID)
+}
+
+func (r *record) awaits(d departure) bool {
+	return r.inherited || slices.Contains(r.awaited, refOf(d.info.GetPod()))
+}
+
+// pauseAfter returns how long the pod must evict nobody, now that it has lost a nomination.
+func (r *record) pauseAfter(lost loss) time.Duration {
+	if lost == notLost || lost == outranked || !r.unlanded || r.rounds < maxRounds {
+		return 0
+	}
+	return doubled(firstPause, r.rounds-maxRounds, lastPause)
+}
+
+func doubled(first time.Duration, times int, limit time.Duration) time.Duration {
+	return min(first<<min(times, 16), limit)
+}
+
+// waiting holds the records of the pods that are nominated, backing off or blocked.
+type waiting struct {
+	mu      sync.Mutex
+	records map[podRef]*record
+}
+
+// get returns a copy of a pod's record.
+func (w *waiting) get(pod *v1.Pod) record {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if r := w.records[refOf(pod)]; r != nil {
+		return *r
+	}
+	return newRecord(pod)
+}
+
+func newRecord(pod *v1.Pod) record {
+	return record{node: pod.Status.NominatedNodeName, inherited: pod.Status.NominatedNodeName != ""}
+}
+
+func (w *waiting) update(pod *v1.Pod, change func(*record)) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	r := w.records[refOf(pod)]
+	if r == nil {
+		fresh := newRecord(pod)
+		r = &fresh
+		w.records[refOf(pod)] = r
+	}
+	change(r)
+}
+
+// sweepUntilDone wakes waiting pods. The queue cannot: it sends a pod only the events of the filters
+// that refused it, drops those that come while its evictions run, and knows nothing of budgets or
+// deadlines. Comparing states, rather than handling events, leaves no moment at which one is missed.
+func (pl *Plugin) sweepUntilDone(ctx context.Context) {
+	ticker := pl.clock.NewTicker(sweepEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C():
+			if due := pl.sweep(); len(due) > 0 {
+				pl.handle.Activate(klog.FromContext(ctx), due)
+			}
+		}
+	}
+}
+
+// sweep forgets the pods that are no longer pending, and returns those to try again.
+func (pl *Plugin) sweep() map[string]*v1.Pod {
+	now := pl.clock.Now()
+	pl.cluster.releaseIfIdle(now)
+	pl.waiting.mu.Lock()
+	defer pl.waiting.mu.Unlock()
+	due := map[string]*v1.Pod{}
+	for ref, r := range pl.waiting.records {
+		switch pod := pl.cluster.pod(ref); {
+		case pod == nil || pod.Spec.NodeName != "":
+			delete(pl.waiting.records, ref)
+		case r.asleep && pl.cluster.worthRetrying(r, now) && !pl.stock.Executor.IsPodRunningPreemption(ref.uid):
+			r.asleep = false
+			due[nameOf(pod)] = pod
+		}
+	}
+	return due
+}
+
+func (c *cluster) pod(ref podRef) *v1.Pod {
+	if pod, err := c.pods.Pods(ref.namespace).Get(ref.name); err == nil && pod.UID == ref.uid {
+		return pod
+	}
+	return nil
+}
+
+func (c *cluster) worthRetrying(r *record, now time.Time) bool {
+	switch {
+	case now.Before(r.notBefore):
+		return false
+	case !r.retryAt.IsZero() && !now.Before(r.retryAt):
+		return true
+	case r.tolerations != nil && r.tolerations != c.classes.current.Load():
+		return true
+	}
+	return slices.ContainsFunc(r.budgets, c.mayHaveEased) || len(r.awaited) > 0 && c.waitIsOver(r)
+}
+
+func (c *cluster) mayHaveEased(was *policyv1.PodDisruptionBudget) bool {
+	pdb, err := c.pdbs.PodDisruptionBudgets(was.Namespace).Get(was.Name)
+	if err != nil || pdb.UID != was.UID || pdb.Generation != was.Generation {
+		return true
+	}
+	return pdb.ResourceVersion != was.ResourceVersion && (allowed(pdb) > 0 || releasesUnready(pdb, 0))
+}
+
+// waitIsOver reports whether the awaited pods have all gone, or one is staying after all.
+func (c *cluster) waitIsOver(r *record) bool {
+	allGone := true
+	for _, ref := range r.awaited {
+		pod := c.pod(ref)
+		if pod == nil {
+			continue
+		}
+		allGone = false
+		if pod.DeletionTimestamp == nil {
+			if _, evicting := c.ledger.on(r.node)[ref.uid]; !evicting {
+				return true
+			}
+		}
+	}
+	return allGone
+}
