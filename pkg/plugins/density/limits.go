@@ -112,10 +112,8 @@ func override[T any](base, rule *T) *T {
 
 // coreCount counts CPUs as the kubelet does for its own podsPerCore: before any reservation.
 func coreCount(node *v1.Node) int64 {
-	if cpus := node.Status.Capacity.Cpu(); !cpus.IsZero() {
-		return cpus.Value()
-	}
-	return node.Status.Allocatable.Cpu().Value()
+	// Only a simulated node has less capacity than it can allocate.
+	return max(node.Status.Capacity.Cpu().Value(), node.Status.Allocatable.Cpu().Value())
 }
 
 // Exempt reports whether PodDensity never refuses pod: it belongs to a DaemonSet, or is

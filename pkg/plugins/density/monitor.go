@@ -22,12 +22,8 @@ import (
 	"k8s.io/utils/clock"
 )
 
-const (
-	// tickPeriod is how often the monitor catches up with changes. Filter never waits for it.
-	tickPeriod = 200 * time.Millisecond
-	// sweepPeriod is how often it drops what the profiles cached about nodes that are gone.
-	sweepPeriod = time.Minute
-)
+// tickPeriod is how often the monitor catches up with changes. Filter never waits for it.
+const tickPeriod = 200 * time.Millisecond
 
 // monitor follows the cluster outside the scheduling cycle: when DaemonSet pods went missing, which
 // pods wait, and which nodes are full. The profiles of one scheduler share one, because a node has
@@ -62,7 +58,6 @@ type monitor struct {
 	// Only the goroutine that ticks uses these.
 	records map[string]*nodeRecord
 	atCap   map[*plugin]sets.Set[string]
-	sweptAt time.Time
 }
 
 // monitors has the monitor of each scheduler in the process, by its informer factory.
@@ -252,19 +247,7 @@ func (m *monitor) tick() {
 	if m.leadingSince.Load() != nil {
 		m.publishGauges(profiles, waits)
 	}
-	if now.Sub(m.sweptAt) >= sweepPeriod {
-		m.sweptAt = now
-		m.sweep(profiles)
-	}
-}
-
-// sweep cannot be left to the node's deletion event: a cycle may still see the node after it.
-func (m *monitor) sweep(profiles []*plugin) {
 	for _, pl := range profiles {
-		for name := range pl.nodes.Range {
-			if _, exists := m.records[name.(string)]; !exists {
-				pl.nodes.Delete(name)
-			}
-		}
+		pl.nodes.refresh(func(name string) bool { return m.records[name] != nil })
 	}
 }

@@ -82,7 +82,7 @@ func (m *monitor) reviewNode(name string, profiles []*plugin, now time.Time) {
 	node, err := m.nodes.Get(name)
 	record := m.records[name]
 	if record != nil && (err != nil || record.uid != node.UID) {
-		m.forgetNode(name)
+		m.forgetNode(name, profiles)
 		record = nil
 	}
 	if err != nil {
@@ -115,11 +115,12 @@ func (m *monitor) reviewNode(name string, profiles []*plugin, now time.Time) {
 	}
 }
 
-func (m *monitor) forgetNode(name string) {
+func (m *monitor) forgetNode(name string, profiles []*plugin) {
 	delete(m.records, name)
 	m.vacancies.Delete(name)
-	for _, nodes := range m.atCap {
-		nodes.Delete(name)
+	for _, pl := range profiles {
+		delete(m.atCap[pl], name)
+		pl.nodes.changed.Store(true)
 	}
 	m.signal.forget(name)
 }

@@ -6,7 +6,6 @@ package density
 import (
 	"context"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -41,8 +40,7 @@ type plugin struct {
 	limitsStarting bool
 	handle         fwk.Handle
 	monitor        *monitor
-	// nodes caches a *nodeRules by node name.
-	nodes sync.Map
+	nodes          rulesCache
 }
 
 // New builds the plugin for one profile. Its Filter should come after all others, so that a node

@@ -77,14 +77,11 @@ type nodeRules struct {
 	census  atomic.Pointer[census]
 }
 
-// rulesFor is safe for concurrent use. Informers never change an object in place, so a node at the
-// same address is the same version of it.
+// rulesFor is safe for concurrent use.
 func (pl *plugin) rulesFor(node *v1.Node) *nodeRules {
 	daemons := pl.monitor.catalog()
-	if cached, ok := pl.nodes.Load(node.Name); ok {
-		if r := cached.(*nodeRules); r.node == node && r.catalog == daemons {
-			return r
-		}
+	if r := pl.nodes.get(node, daemons); r != nil {
+		return r
 	}
 	r := &nodeRules{Limits: pl.args.Limits(node), monitor: pl.monitor, node: node, catalog: daemons}
 	r.allocatable.Add(node.Status.Allocatable)
@@ -97,7 +94,7 @@ func (pl *plugin) rulesFor(node *v1.Node) *nodeRules {
 			add(&r.daemonTotal, &d.requests)
 		}
 	}
-	pl.nodes.Store(node.Name, r)
+	pl.nodes.put(r)
 	return r
 }
 
