@@ -1,0 +1,118 @@
+package spread
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	clienttesting "k8s.io/client-go/testing"
+	fwk "k8s.io/kube-scheduler/framework"
+)
+
+func rankedWorld(t *testing.T, args string) *world {
+	w := newWorld(t, args)
+	w.addNodes(node("a1", "A"), node("a2", "A"), node("b", "B"))
+	return w
+}
+
+func (w *world) replica() *v1.Pod { return ofRevision("new", w.web(over(zoneKey, 9, soft))) }
+
+func TestRanks(t *testing.T) {
+	for _, tc := range []struct {
+		name string
+		// costs are those of the ReplicaSet's pods in zone A; "none" has no annotation.
+		costs string
+		want  int32
+	}{
+		{name: "start at one", want: 1},
+		{name: "follow the domain's other pods", costs: "-1 -2", want: 3},
+		{name: "fill a gap", costs: "-1 -3", want: 2},
+		{name: "leave room for pods that have none", costs: "none none -3", want: 4},
+		{name: "take a user's value outside the range as none", costs: "500", want: 2},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			w := rankedWorld(t, "")
+			w.assume(w.replica(), "b")
+			w.assume(ofRevision("old", w.replica()), "a1")
+			for cost := range strings.FieldsSeq(tc.costs) {
+				pod := w.replica()
+				if cost != "none" {
+					annotated(v1.PodDeletionCost, cost)(pod)
+				}
+				w.bind(pod, "a1")
+			}
+			assert.Equal(t, tc.want, outcomeOf(w.assume(w.replica(), "a2")).rank)
+		})
+	}
+}
+
+func TestAFailedBindGivesItsRankBack(t *testing.T) {
+	w := rankedWorld(t, "")
+	first := w.replica()
+	cs := w.assume(first, "a1")
+	require.EqualValues(t, 2, outcomeOf(w.assume(w.replica(), "a1")).rank)
+
+	w.plugin.Unreserve(w.ctx, cs, first, "a1")
+	require.NoError(t, w.cache.ForgetPod(w.logger, first))
+	assert.EqualValues(t, 1, outcomeOf(w.assume(w.replica(), "a2")).rank)
+	assert.EqualValues(t, 3, outcomeOf(w.assume(w.replica(), "a2")).rank)
+}
+
+func TestBind(t *testing.T) {
+	usersValue := annotated(v1.PodDeletionCost, "7")
+	for _, tc := range []struct {
+		name, args string
+		// change applies before the cycle, and lateChange on the API server only.
+		change, lateChange func(*v1.Pod)
+		want               string
+	}{
+		{name: "carries the cost", want: "-1"},
+		{name: "carries it past a stale informer", lateChange: annotated("other", "value"), want: "-1"},
+		{name: "skips a user's value", change: usersValue},
+		{name: "skips a user's value that the informer lacks", lateChange: usersValue},
+		{name: "skips a pod without constraints", change: func(pod *v1.Pod) { pod.Spec.TopologySpreadConstraints = nil }},
+		{name: "skips a StatefulSet's pod", change: func(pod *v1.Pod) { pod.OwnerReferences[0].Kind = "StatefulSet" }},
+		{name: "skips when turned off", args: "deletionCost: false"},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			w := rankedWorld(t, tc.args)
+			pod := w.replica()
+			pod.ResourceVersion = "1"
+			if tc.change != nil {
+				tc.change(pod)
+			}
+			require.NoError(t, w.informers.Core().V1().Pods().Informer().GetStore().Add(pod.DeepCopy()))
+			stored := pod.DeepCopy()
+			if tc.lateChange != nil {
+				tc.lateChange(stored)
+				stored.ResourceVersion = "2"
+			}
+			var cost string
+			w.client.PrependReactor("get", "pods", func(clienttesting.Action) (bool, runtime.Object, error) { return true, stored, nil })
+			w.client.PrependReactor("create", "pods", func(action clienttesting.Action) (bool, runtime.Object, error) {
+				binding := action.(clienttesting.CreateAction).GetObject().(*v1.Binding)
+				if binding.ResourceVersion != stored.ResourceVersion {
+					return true, nil, apierrors.NewConflict(v1.Resource("pods"), pod.Name, errors.New("modified"))
+				}
+				cost = binding.Annotations[v1.PodDeletionCost]
+				return true, binding, nil
+			})
+
+			status := w.plugin.Bind(w.ctx, w.assume(pod, "b"), pod, "b")
+			assert.Equal(t, tc.want, cost)
+			if tc.want == "" {
+				assert.Equal(t, fwk.Skip, status.Code())
+				return
+			}
+			assert.Equal(t, fwk.Success, status.Code())
+			if tc.lateChange == nil {
+				assert.Len(t, w.client.Actions(), 1)
+			}
+		})
+	}
+}

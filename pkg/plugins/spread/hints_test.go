@@ -1,0 +1,123 @@
+package spread
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/utils/ptr"
+
+	"evenkeel.dev/evenkeel/pkg/wellknown"
+)
+
+func TestPodHint(t *testing.T) {
+	w := newWorld(t, "")
+	waiting, sibling := w.web(over(zoneKey, 1, hard)), w.web()
+	sibling.Spec.NodeName = "a"
+	with := func(change func(*v1.Pod)) *v1.Pod {
+		pod := sibling.DeepCopy()
+		change(pod)
+		return pod
+	}
+	stranger := with(func(pod *v1.Pod) { pod.Labels["app"] = "db" })
+	terminating := with(func(pod *v1.Pod) { pod.DeletionTimestamp = ptr.To(metav1.Now()) })
+
+	for _, tc := range []struct {
+		name          string
+		before, after *v1.Pod
+		want          fwk.QueueingHint
+	}{
+		{"a sibling is bound", nil, sibling, fwk.Queue},
+		{"a sibling is deleted", sibling, nil, fwk.Queue},
+		{"a sibling is deleted at once", terminating, nil, fwk.Queue},
+		{"a sibling starts terminating", sibling, terminating, fwk.Queue},
+		{"a sibling is relabelled away", sibling, stranger, fwk.Queue},
+		{"a stranger is relabelled in", stranger, sibling, fwk.Queue},
+		{"a sibling loses its nomination", with(func(pod *v1.Pod) { pod.Spec.NodeName, pod.Status.NominatedNodeName = "", "a" }), nil, fwk.Queue},
+		{"a sibling starts running", sibling, with(func(pod *v1.Pod) { pod.Status.Phase = v1.PodRunning }), fwk.QueueSkip},
+		{"a sibling gets another label", sibling, with(func(pod *v1.Pod) { pod.Labels["x"] = "y" }), fwk.QueueSkip},
+		{"a stranger is bound", nil, stranger, fwk.QueueSkip},
+		{"a pod of another namespace is deleted", with(func(pod *v1.Pod) { pod.Namespace = "other" }), nil, fwk.QueueSkip},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			got, err := hint(w.plugin.afterPodChange)(w.logger, waiting, tc.before, tc.after)
+			require.NoError(t, err)
+			assert.Equal(t, tc.want, got)
+		})
+	}
+}
+
+func TestNodeHint(t *testing.T) {
+	w := newWorld(t, "")
+	waiting := w.web(over(zoneKey, 1, hard))
+	waiting.Spec.Tolerations = []v1.Toleration{{Key: "tolerated", Operator: v1.TolerationOpExists}}
+	waiting.Spec.NodeSelector = map[string]string{hostKey: "a"}
+	plain := node("a", "A")
+
+	for _, tc := range []struct {
+		name          string
+		before, after *v1.Node
+		want          fwk.QueueingHint
+	}{
+		{"a node joins", nil, plain, fwk.Queue},
+		{"a node leaves", plain, nil, fwk.Queue},
+		{"a node is tainted", plain, node("a", "A", tainted("gpu")), fwk.Queue},
+		{"a node is uncordoned", node("a", "A", cordoned), plain, fwk.Queue},
+		{"a node changes zone", plain, node("a", "B"), fwk.Queue},
+		{"a node gets a zone", node("a", ""), plain, fwk.Queue},
+		{"a node ceases to match the node selector", plain, node("a", "A", func(n *v1.Node) { n.Labels[hostKey] = "z" }), fwk.Queue},
+		{"a node without a zone joins", nil, node("a", ""), fwk.QueueSkip},
+		{"a node gets a tolerated taint", plain, node("a", "A", tainted("tolerated")), fwk.QueueSkip},
+		{"a node is signalled", plain, node("a", "A", tainted(wellknown.FullTaint)), fwk.QueueSkip},
+		{"a node gets another label", plain, node("a", "A", func(n *v1.Node) { n.Labels["x"] = "y" }), fwk.QueueSkip},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			got, err := hint(w.plugin.afterNodeChange)(w.logger, waiting, tc.before, tc.after)
+			require.NoError(t, err)
+			assert.Equal(t, tc.want, got)
+		})
+	}
+}
+
+func TestACordonRetriesUntilTheSnapshotShowsIt(t *testing.T) {
+	w := newWorld(t, "")
+	open := node("a", "A")
+	w.addNodes(open)
+	pod := w.web(over(zoneKey, 1, hard))
+	require.NoError(t, w.informers.Core().V1().Pods().Informer().GetStore().Add(pod))
+
+	w.begin(pod)
+	require.Empty(t, w.queue.activated)
+	w.plugin.cordons.set("a", true)
+	require.Equal(t, []string{pod.Name}, w.queue.activated)
+
+	w.begin(pod)
+	require.Len(t, w.queue.activated, 2, "this cycle's snapshot is behind")
+
+	w.cache.UpdateNode(w.logger, open, node("a", "A", cordoned))
+	w.begin(pod)
+	assert.Len(t, w.queue.activated, 2)
+}
+
+func TestSignatures(t *testing.T) {
+	w := newWorld(t, "")
+	sign := func(change func(*v1.Pod)) fwk.PodSignature {
+		pod := w.web(over(zoneKey, 1, soft))
+		change(pod)
+		return w.framework.SignPod(w.ctx, pod)
+	}
+	replica := sign(func(*v1.Pod) {})
+	require.NotEmpty(t, replica)
+	assert.Equal(t, replica, sign(func(*v1.Pod) {}))
+	for name, change := range map[string]func(*v1.Pod){
+		"namespace":  func(pod *v1.Pod) { pod.Namespace = "other" },
+		"labels":     func(pod *v1.Pod) { pod.Labels["app"] = "db" },
+		"constraint": func(pod *v1.Pod) { pod.Spec.TopologySpreadConstraints[0].MaxSkew = 2 },
+		"opt-out":    annotated(wellknown.SoftSpreadAnnotation, "Score"),
+	} {
+		assert.NotEqual(t, replica, sign(change), name)
+	}
+}
