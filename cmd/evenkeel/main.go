@@ -1,0 +1,54 @@
+// Command evenkeel shows what the Evenkeel scheduler would do. Installed as kubectl-evenkeel, it is
+// a kubectl plugin.
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"evenkeel.dev/evenkeel/internal/simulate/report"
+	"evenkeel.dev/evenkeel/internal/version"
+)
+
+// exitError is the status for bad input or an error.
+const exitError = 2
+
+func main() {
+	if err := newRootCommand(filepath.Base(os.Args[0])).Execute(); err != nil {
+		for line := range strings.Lines("evenkeel: " + strings.TrimSpace(err.Error())) {
+			fmt.Fprintln(os.Stderr, report.Printable(strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "  ")))
+		}
+		os.Exit(exitError)
+	}
+}
+
+func newRootCommand(program string) *cobra.Command {
+	root := &cobra.Command{
+		Use:           "evenkeel",
+		Short:         "Show what the Evenkeel scheduler would do",
+		Version:       version.Get(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	if strings.HasPrefix(program, "kubectl-") {
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl evenkeel"}
+	}
+	root.SetVersionTemplate("evenkeel {{.Version}}\n")
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
+	})
+	root.AddCommand(newSimulateCommand(), &cobra.Command{
+		Use:   "version",
+		Short: "Print the version",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), "evenkeel", version.Get())
+			return err
+		},
+	})
+	return root
+}

@@ -1,0 +1,99 @@
+package simulate
+
+import (
+	"context"
+	"runtime/metrics"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const (
+	sampleInterval = 5 * time.Millisecond
+	// A still cluster has shown stillRounds times idleSamples idle moments with no change.
+	stillRounds = 3
+	idleSamples = 6
+)
+
+// settle returns once the cluster is quiet: nothing moves, and nothing is due to.
+//
+// No length of silence would prove the first on a loaded machine. But every component runs in this
+// process, so work in progress shows as a goroutine that runs or waits for a processor, however
+// slow the machine is. What that misses is work that waits on a timer, such as a back-off, and
+// unfinished finds that in the objects and in the scheduler's queue.
+func (c *cluster) settle(ctx context.Context) error {
+	c.waitingFor = "pods or workloads kept changing"
+	for {
+		changes, err := c.waitUntilStill(ctx)
+		if err != nil {
+			return err
+		}
+		if err := c.removeOrphans(ctx); err != nil {
+			return err
+		}
+		if reason := c.unfinished(); reason != "" {
+			c.waitingFor = reason
+		} else if c.view.changes.Load() == changes {
+			return nil
+		}
+	}
+}
+
+// waitUntilStill returns the number of changes at which the cluster stood still.
+func (c *cluster) waitUntilStill(ctx context.Context) (int64, error) {
+	changes := c.view.changes.Load()
+	for idle := 0; idle < stillRounds*idleSamples; {
+		if err := sleep(ctx, sampleInterval); err != nil {
+			return 0, err
+		}
+		if now := c.view.changes.Load(); now != changes {
+			changes, idle = now, 0
+			continue
+		}
+		if !processIdle() {
+			continue
+		}
+		// Bytes in a socket belong to no goroutine until the runtime polls the network, which a
+		// round trip makes it do.
+		if idle%idleSamples == 0 {
+			if err := c.client.Discovery().RESTClient().Get().AbsPath("/livez/ping").Do(ctx).Error(); err != nil {
+				return 0, err
+			}
+		}
+		idle++
+	}
+	return changes, nil
+}
+
+// processIdle reports whether the caller is the only goroutine with work to do.
+func processIdle() bool {
+	samples := []metrics.Sample{{Name: "/sched/goroutines/running:goroutines"}, {Name: "/sched/goroutines/runnable:goroutines"}}
+	metrics.Read(samples)
+	return samples[0].Value.Uint64()+samples[1].Value.Uint64() <= 1
+}
+
+// removeOrphans deletes the pods of deleted nodes, as a real cluster does after about a minute.
+func (c *cluster) removeOrphans(ctx context.Context) error {
+	for _, pod := range c.view.pods.list() {
+		if pod.Spec.NodeName == "" || pod.DeletionTimestamp != nil || c.view.hasNode(pod.Spec.NodeName) {
+			continue
+		}
+		options := metav1.NewPreconditionDeleteOptions(string(pod.UID))
+		err := c.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *options)
+		if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
+			return err
+		}
+		c.view.changes.Add(1)
+	}
+	return nil
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
+}

@@ -1,0 +1,128 @@
+package simulate
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	v1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/tools/cache"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
+
+	"evenkeel.dev/evenkeel/internal/simulate/report"
+)
+
+// store is an informer's cache of objects of one type.
+type store[T metav1.Object] struct{ cache.Store }
+
+func (s store[T]) list() []T {
+	var objects []T
+	for _, item := range s.List() {
+		if object, ok := item.(T); ok {
+			objects = append(objects, object)
+		}
+	}
+	return objects
+}
+
+func (s store[T]) get(namespace, name string) (T, bool) {
+	item, _, _ := s.GetByKey(cache.NewObjectName(namespace, name).String()) // An informer's store cannot fail.
+	object, ok := item.(T)
+	return object, ok
+}
+
+// view reads the cluster through the controllers' caches.
+type view struct {
+	pods         store[*v1.Pod]
+	nodes        store[*v1.Node]
+	namespaces   store[*v1.Namespace]
+	controllers  store[*v1.ReplicationController]
+	deployments  store[*appsv1.Deployment]
+	replicaSets  store[*appsv1.ReplicaSet]
+	statefulSets store[*appsv1.StatefulSet]
+	daemonSets   store[*appsv1.DaemonSet]
+	jobs         store[*batchv1.Job]
+	budgets      store[*policyv1.PodDisruptionBudget]
+
+	// changes counts the events on all of these.
+	changes atomic.Int64
+
+	mu sync.Mutex
+	// preempted holds the victims since the last outcome.
+	preempted map[types.UID]report.WorkloadID
+}
+
+// newView needs a factory that the controllers have started.
+func newView(factory informers.SharedInformerFactory) (*view, error) {
+	v := &view{preempted: map[types.UID]report.WorkloadID{}}
+	var errs []error
+	watch := func(informer cache.SharedIndexInformer) cache.Store {
+		_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+			AddFunc:    func(any) { v.changes.Add(1) },
+			UpdateFunc: func(_, _ any) { v.changes.Add(1) },
+			DeleteFunc: v.onDelete,
+		})
+		errs = append(errs, err)
+		return informer.GetStore()
+	}
+	core, apps := factory.Core().V1(), factory.Apps().V1()
+	v.nodes.Store = watch(core.Nodes().Informer())
+	v.namespaces.Store = watch(core.Namespaces().Informer())
+	v.controllers.Store = watch(core.ReplicationControllers().Informer())
+	v.deployments.Store = watch(apps.Deployments().Informer())
+	v.replicaSets.Store = watch(apps.ReplicaSets().Informer())
+	v.statefulSets.Store = watch(apps.StatefulSets().Informer())
+	v.daemonSets.Store = watch(apps.DaemonSets().Informer())
+	v.jobs.Store = watch(factory.Batch().V1().Jobs().Informer())
+	v.budgets.Store = watch(factory.Policy().V1().PodDisruptionBudgets().Informer())
+	v.pods.Store = watch(core.Pods().Informer())
+	return v, errors.Join(errs...)
+}
+
+func (v *view) onDelete(obj any) {
+	defer v.changes.Add(1)
+	if tombstone, ok := obj.(cache.DeletedFinalStateUnknown); ok {
+		obj = tombstone.Obj
+	}
+	pod, ok := obj.(*v1.Pod)
+	if !ok {
+		return
+	}
+	if _, c := podutil.GetPodCondition(&pod.Status, v1.DisruptionTarget); c != nil && c.Reason == v1.PodReasonPreemptionByScheduler {
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		v.preempted[pod.UID] = v.workloadOf(pod)
+	}
+}
+
+func (v *view) hasNode(name string) bool {
+	_, ok := v.nodes.get("", name)
+	return ok
+}
+
+func (v *view) sortedPods() []*v1.Pod {
+	pods := v.pods.list()
+	slices.SortFunc(pods, func(a, b *v1.Pod) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+	return pods
+}
+
+func (v *view) workloadOf(pod *v1.Pod) report.WorkloadID {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if owner == nil {
+		return report.WorkloadID{Namespace: pod.Namespace, Name: pod.Name, Kind: "Pod"}
+	}
+	if set, ok := v.replicaSets.get(pod.Namespace, owner.Name); ok && set.UID == owner.UID {
+		owner = cmp.Or(metav1.GetControllerOfNoCopy(set), owner)
+	}
+	return report.WorkloadID{Namespace: pod.Namespace, Name: owner.Name, Kind: owner.Kind}
+}
