@@ -29,6 +29,14 @@ scheduler:
 cli:
 	$(GO) build -ldflags '$(LDFLAGS)' -o bin/evenkeel ./cmd/evenkeel
 
+demo: cli
+	@echo "1. 64 replicas, spread by host, on 16 workers beside 3 tainted masters"
+	@bin/evenkeel simulate --compare examples/tainted-masters
+	@echo "2. 200 small pods and a node that advertises room for 234"
+	@bin/evenkeel simulate --compare examples/dense-node
+	@echo "3. Placeholders absorb a burst; the stock scheduler gets this right too"
+	@bin/evenkeel simulate --compare examples/placeholders
+
 test: test-unit test-integration
 
 # The race detector needs a C compiler, except on macOS. A package without tests is left out, since

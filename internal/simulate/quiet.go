@@ -5,8 +5,10 @@ import (
 	"runtime/metrics"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
 )
 
 const (
@@ -34,10 +36,23 @@ func (c *cluster) settle(ctx context.Context) error {
 		}
 		if reason := c.unfinished(); reason != "" {
 			c.waitingFor = reason
+			// kube-scheduler misses the wake-up of a preemptor whose victim was already gone.
+			c.retryParked(ctx, func(pod *v1.Pod) bool { return pod.Status.NominatedNodeName != "" })
 		} else if c.view.changes.Load() == changes {
 			return nil
 		}
 	}
+}
+
+// retryParked has the scheduler try unschedulable pods again now, as it would within five minutes.
+func (c *cluster) retryParked(ctx context.Context, selected func(*v1.Pod) bool) {
+	pods := map[string]*v1.Pod{}
+	for _, pod := range c.running.SchedulingQueue.UnschedulablePods() {
+		if selected(pod) {
+			pods[string(pod.UID)] = pod
+		}
+	}
+	c.running.SchedulingQueue.Activate(klog.FromContext(ctx), pods)
 }
 
 // waitUntilStill returns the number of changes at which the cluster stood still.

@@ -109,19 +109,28 @@ func startCluster(ctx context.Context, config *rest.Config, scheduler Scheduler)
 func (c *cluster) runStep(ctx context.Context, step scenario.Step, timeout time.Duration) (report.Step, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	notes := slices.Clone(step.Notes)
-	for _, b := range batches(step.Changes) {
+	notes, err := c.runChanges(ctx, step.Changes)
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		err = fmt.Errorf("%s: not quiet under %s after %v (see --timeout): %s", step.Name, c.scheduler.Name, timeout, c.waitingFor)
+	}
+	if err != nil {
+		return report.Step{}, err
+	}
+	outcome := c.view.outcome(c.scheduler.Cap)
+	outcome.Name, outcome.Notes = step.Name, slices.Concat(step.Notes, notes)
+	return outcome, nil
+}
+
+func (c *cluster) runChanges(ctx context.Context, changes []scenario.Change) (notes []string, err error) {
+	for _, b := range batches(changes) {
 		c.waitingFor = "its objects were still being applied"
 		batchNotes, err := c.runBatch(ctx, b)
-		if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			err = fmt.Errorf("%s: not quiet under %s after %v (see --timeout): %s", step.Name, c.scheduler.Name, timeout, c.waitingFor)
-		}
 		if err != nil {
-			return report.Step{}, err
+			return nil, err
 		}
 		notes = append(notes, batchNotes...)
 	}
-	outcome := c.view.outcome(c.scheduler.Cap)
-	outcome.Name, outcome.Notes = step.Name, notes
-	return outcome, nil
+	// A last attempt makes each pending pod's reason describe the cluster as it now is.
+	c.retryParked(ctx, wantsNode)
+	return notes, c.settle(ctx)
 }
