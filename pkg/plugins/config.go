@@ -16,6 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
+	"evenkeel.dev/evenkeel/pkg/plugins/preemption"
 	"evenkeel.dev/evenkeel/pkg/plugins/spread"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
@@ -123,6 +124,8 @@ func validateArgs(cfg *config.KubeSchedulerConfiguration) field.ErrorList {
 				_, errs = spread.ParseArgs(plugin.Args, path)
 			case density.Name:
 				_, errs = density.ParseArgs(plugin.Args, path)
+			case preemption.Name:
+				_, errs = preemption.ParseArgs(plugin.Args, path)
 			}
 			all = append(all, errs...)
 		}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
+	"evenkeel.dev/evenkeel/pkg/plugins/preemption"
 	"evenkeel.dev/evenkeel/pkg/plugins/spread"
 )
 
@@ -19,6 +20,7 @@ func wire(profile *configv1.KubeSchedulerProfile) {
 	plugins := profile.Plugins
 	replace(profile, names.TaintToleration, density.TaintTolerationName)
 	replace(profile, names.PodTopologySpread, spread.Name)
+	replace(profile, names.DefaultPreemption, preemption.Name)
 
 	multi := &plugins.MultiPoint
 	if !has(multi.Enabled, density.Name) && !has(multi.Disabled, density.Name) && !has(multi.Disabled, allPlugins) {
@@ -35,10 +37,15 @@ func wire(profile *configv1.KubeSchedulerProfile) {
 		inheritSpreadArgs(profile)
 	}
 	// Spread has to bind before the default binder does, and to stop a needless preemption.
-	moveAhead(multi, spread.Name, names.DefaultPreemption, names.DefaultBinder)
+	moveAhead(multi, spread.Name, preemption.Name, names.DefaultPreemption, names.DefaultBinder)
 	if has(multi.Enabled, spread.Name) {
-		enableAhead(&plugins.PostFilter, spread.Name, names.DefaultPreemption)
+		enableAhead(&plugins.PostFilter, spread.Name, preemption.Name, names.DefaultPreemption)
 		enableAhead(&plugins.Bind, spread.Name, names.DefaultBinder)
+	}
+
+	// Where preemption cannot act, it must not promise spread to displace a placeholder.
+	if has(multi.Enabled, preemption.Name) && !runs(plugins.PostFilter, preemption.Name) && !has(plugins.PreFilter.Disabled, preemption.Name) {
+		plugins.PreFilter.Disabled = append(plugins.PreFilter.Disabled, configv1.Plugin{Name: preemption.Name})
 	}
 }
 

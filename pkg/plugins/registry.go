@@ -18,6 +18,7 @@ import (
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
+	"evenkeel.dev/evenkeel/pkg/plugins/preemption"
 	"evenkeel.dev/evenkeel/pkg/plugins/spread"
 )
 
@@ -27,6 +28,7 @@ func Registry() frameworkruntime.Registry {
 		spread.Name:                 spread.New,
 		density.Name:                density.New,
 		density.TaintTolerationName: density.NewTaintToleration,
+		preemption.Name:             preemption.New,
 	}
 }
 
