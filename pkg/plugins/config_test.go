@@ -1,0 +1,195 @@
+package plugins
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/client-go/kubernetes/fake"
+	"k8s.io/client-go/tools/events"
+	"k8s.io/kubernetes/pkg/scheduler"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+	st "k8s.io/kubernetes/pkg/scheduler/testing"
+
+	"evenkeel.dev/evenkeel/pkg/plugins/density"
+	"evenkeel.dev/evenkeel/pkg/plugins/preemption"
+	"evenkeel.dev/evenkeel/pkg/plugins/spread"
+)
+
+const header = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
+
+func load(t *testing.T, body string) *config.KubeSchedulerConfiguration {
+	t.Helper()
+	cfg, err := LoadConfig([]byte(header + body))
+	require.NoError(t, err)
+	return cfg
+}
+
+// instantiate returns the framework that the scheduler builds from the fields of a profile.
+func instantiate(t *testing.T, fields string) framework.Framework {
+	t.Helper()
+	cfg := load(t, "profiles: [{schedulerName: test, "+fields+"}]")
+	client := fake.NewClientset()
+	sched, err := scheduler.New(t.Context(), client, scheduler.NewInformerFactory(client, 0, nil), nil,
+		func(string) events.EventRecorderLogger { return &events.FakeRecorder{} },
+		scheduler.WithProfiles(cfg.Profiles...), scheduler.WithFrameworkOutOfTreeRegistry(Registry()))
+	require.NoError(t, err)
+	return sched.Profiles["test"]
+}
+
+// ofInterest lists our plugins and the stock ones that they replace or precede, in order.
+func ofInterest(set config.PluginSet) []string {
+	var found []string
+	for _, plugin := range set.Enabled {
+		if Registry()[plugin.Name] != nil ||
+			slices.Contains([]string{names.PodTopologySpread, names.DefaultPreemption, names.TaintToleration, names.DefaultBinder}, plugin.Name) {
+			found = append(found, plugin.Name)
+		}
+	}
+	return found
+}
+
+func TestProfileWiring(t *testing.T) {
+	const taints = density.TaintTolerationName
+	filters, postFilters := []string{taints, spread.Name, density.Name}, []string{spread.Name, preemption.Name, density.Name}
+	for _, tc := range []struct {
+		name, fields       string
+		filter, postFilter []string
+	}{
+		{name: "a bare profile gets all", filter: filters, postFilter: postFilters},
+		{name: "a profile that spells the swap out gets the same", filter: filters, postFilter: postFilters,
+			fields: `plugins: {multiPoint: {
+				enabled: [{name: PodDensity}, {name: LeastHarmPreemption}, {name: TaintAwareSpread}],
+				disabled: [{name: PodTopologySpread}, {name: DefaultPreemption}]}}`},
+		{name: "enabling ours is enough", filter: filters, postFilter: postFilters,
+			fields: `plugins: {multiPoint: {enabled: [{name: TaintAwareSpread}, {name: LeastHarmPreemption}]}}`},
+		{name: "naming a stock plugin at one point keeps the order", filter: filters, postFilter: postFilters,
+			fields: `plugins: {postFilter: {enabled: [{name: DefaultPreemption}]}, bind: {enabled: [{name: DefaultBinder}]}}`},
+		{name: "disabling ours brings the stock ones back",
+			fields: `plugins: {multiPoint: {disabled: [{name: TaintAwareSpread}, {name: LeastHarmPreemption}, {name: PodDensity}]}}`,
+			filter: []string{taints, names.PodTopologySpread}, postFilter: []string{names.DefaultPreemption}},
+		{name: "a stock config without preemption stays without", filter: filters, postFilter: []string{spread.Name, density.Name},
+			fields: `plugins: {multiPoint: {disabled: [{name: DefaultPreemption}]}}`},
+		{name: "so does one that disables it at postFilter", filter: filters, postFilter: []string{spread.Name, density.Name},
+			fields: `plugins: {postFilter: {disabled: [{name: DefaultPreemption}]}}`},
+		{name: "args for ours outweigh disabling the stock one", filter: filters, postFilter: postFilters,
+			fields: `plugins: {multiPoint: {disabled: [{name: DefaultPreemption}]}}, pluginConfig: [{name: LeastHarmPreemption, args: {}}]`},
+		{name: "a profile that lists all its plugins gets no more", filter: []string{spread.Name}, postFilter: []string{spread.Name},
+			fields: `plugins: {multiPoint: {disabled: [{name: "*"}], enabled: [{name: PrioritySort}, {name: DefaultBinder}, {name: PodTopologySpread}]}}`},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			plugins := instantiate(t, strings.ReplaceAll(tc.fields, "\t", " ")).ListPlugins()
+			assert.Equal(t, tc.filter, ofInterest(plugins.Filter))
+			assert.Equal(t, tc.postFilter, ofInterest(plugins.PostFilter))
+			assert.Equal(t, slices.Contains(tc.postFilter, preemption.Name), slices.Contains(ofInterest(plugins.PreFilter), preemption.Name),
+				"only a plugin that can evict may offer to displace")
+			if slices.Contains(tc.filter, spread.Name) {
+				assert.Equal(t, []string{spread.Name, names.DefaultBinder}, ofInterest(plugins.Bind))
+			}
+		})
+	}
+}
+
+func TestSpreadWeight(t *testing.T) {
+	for fields, want := range map[string]int32{
+		``: 2,
+		`plugins: {multiPoint: {enabled: [{name: PodTopologySpread, weight: 7}]}}`: 7,
+		`plugins: {score: {enabled: [{name: PodTopologySpread, weight: 5}]}}`:      5,
+		`plugins: {multiPoint: {enabled: [{name: TaintAwareSpread, weight: 9}]}}`:  9,
+		`plugins: {multiPoint: {enabled: [{name: TaintAwareSpread}]}}`:             2,
+	} {
+		assert.Contains(t, instantiate(t, fields).ListPlugins().Score.Enabled, config.Plugin{Name: spread.Name, Weight: want}, fields)
+	}
+}
+
+func TestTheDefaultProfileBatches(t *testing.T) {
+	assert.NotEmpty(t, instantiate(t, "").SignPod(t.Context(), st.MakePod().Name("plain").Obj()))
+}
+
+func TestSpreadArgsAreInherited(t *testing.T) {
+	const stock = `{name: PodTopologySpread, args: {defaultingType: List, defaultConstraints: [{topologyKey: rack, maxSkew: 4, whenUnsatisfiable: DoNotSchedule}]}}`
+	parse := func(pluginConfig string) spread.Args {
+		for _, plugin := range load(t, "profiles: [{pluginConfig: ["+pluginConfig+"]}]").Profiles[0].PluginConfig {
+			if plugin.Name == spread.Name {
+				args, errs := spread.ParseArgs(plugin.Args, field.NewPath("args"))
+				require.Empty(t, errs)
+				return args
+			}
+		}
+		require.Fail(t, "the profile has no spread args")
+		return spread.Args{}
+	}
+
+	merged := parse(stock + ", {name: TaintAwareSpread, args: {softSpread: Score}}")
+	assert.Equal(t, spread.Score, merged.SoftSpread)
+	require.Len(t, merged.DefaultConstraints, 1)
+	assert.Equal(t, "rack", merged.DefaultConstraints[0].TopologyKey)
+	assert.Equal(t, merged.DefaultConstraints, parse(stock).DefaultConstraints)
+	assert.Equal(t, config.ListDefaulting, parse("{name: PodTopologySpread, args: {defaultingType: List}}").DefaultingType)
+	assert.Empty(t, parse(stock+", {name: TaintAwareSpread, args: {defaultingType: System}}").DefaultConstraints)
+}
+
+func TestNamesLeaseAndRate(t *testing.T) {
+	for _, tc := range []struct {
+		name, file, serves, lease string
+		qps                       float32
+	}{
+		{name: "no file", serves: "evenkeel", lease: "evenkeel", qps: defaultQPS},
+		{name: "a second scheduler", file: header + "profiles: [{schedulerName: batch}]", serves: "batch", lease: "evenkeel", qps: defaultQPS},
+		{name: "an unnamed profile", file: header + "profiles: [{}]", serves: "default-scheduler", lease: "kube-scheduler", qps: defaultQPS},
+		{name: "a file without profiles", file: header, serves: "default-scheduler evenkeel", lease: "kube-scheduler", qps: defaultQPS},
+		{name: "a file that sets all", serves: "evenkeel", lease: "mine", qps: 20,
+			file: header + "profiles: [{schedulerName: evenkeel}]\nleaderElection: {resourceName: mine}\nclientConnection: {qps: 20}"},
+		{name: "a file from Windows", serves: "evenkeel", lease: "evenkeel", qps: defaultQPS,
+			file: "\ufeff" + strings.ReplaceAll(header+"profiles:\n- schedulerName: evenkeel\n", "\n", "\r\n")},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			var data []byte
+			if tc.file != "" {
+				data = []byte(tc.file)
+			}
+			cfg, err := LoadConfig(data)
+			require.NoError(t, err)
+			var serves []string
+			for _, profile := range cfg.Profiles {
+				serves = append(serves, profile.SchedulerName)
+			}
+			assert.Equal(t, strings.Fields(tc.serves), serves)
+			assert.Equal(t, tc.lease, cfg.LeaderElection.ResourceName)
+			assert.InDelta(t, tc.qps, cfg.ClientConnection.QPS, 0)
+		})
+	}
+}
+
+func TestFaultsAreNamed(t *testing.T) {
+	spreadArgs := func(args string) string {
+		return header + "profiles: [{pluginConfig: [{name: TaintAwareSpread, args: " + args + "}]}]"
+	}
+	const path = "profiles[0].pluginConfig[0].args"
+	for _, tc := range []struct {
+		name, file string
+		want       []string
+	}{
+		{"an empty file", "", []string{"kind KubeSchedulerConfiguration"}},
+		{"an unknown field", header + "profile: []", []string{`unknown field "profile"`}},
+		{"a stock plugin's unknown arg", header + "profiles: [{pluginConfig: [{name: NodeAffinity, args: {x: 1}}]}]", []string{"NodeAffinity", `unknown field "x"`}},
+		{"args that are no object", spreadArgs("[1]"), []string{path + ": Invalid value", "must be an object"}},
+		{"a key in the wrong case", spreadArgs("{SoftSpread: Score}"), []string{path + ".SoftSpread", "unknown field"}},
+		{"several faults at once", spreadArgs(`{perRevision: "yes", deletionCost: 1, softSpread: Hard}`) + "\nparallelism: -1",
+			[]string{path + ".perRevision", path + ".deletionCost", path + ".softSpread", "parallelism"}},
+		{"faults in a list", spreadArgs(`{defaultingType: List, defaultConstraints: [{maxSkew: 0, topology: zone}, {maxSkew: x, nodeTaintsPolicy: honor}]}`),
+			[]string{"[0].maxSkew", "[0].topology:", "[0].topologyKey", "[1].maxSkew", "[1].nodeTaintsPolicy"}},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			_, err := LoadConfig([]byte(tc.file))
+			for _, want := range tc.want {
+				assert.ErrorContains(t, err, want)
+			}
+		})
+	}
+}
