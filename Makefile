@@ -19,7 +19,7 @@ LDFLAGS := -s -w \
 # `make lint` runs go vet.
 GO_TEST := $(GO) test -vet=off
 
-.PHONY: build scheduler cli demo test test-unit test-integration test-peers peers-tools lint clean
+.PHONY: build scheduler cli demo test test-unit test-integration test-peers peers-tools bench bench-tools bench-plugins lint clean
 
 build: scheduler cli
 
@@ -60,6 +60,20 @@ peers-tools:
 
 test-peers: peers-tools
 	EVENKEEL_PEERS_BIN=$(CURDIR)/bin/peers $(GO_TEST) -tags peers -count 1 -timeout 40m -v ./test/peers
+
+# BENCH takes the options of test/perf, as in: make bench BENCH='-quick -workloads SchedulingBasic'
+bench: bench-tools
+	bin/perf/perf -upstream "$$($(GO) list -m -f '{{.Dir}}' k8s.io/kubernetes)" $(BENCH)
+
+bench-tools:
+	$(GO) build -ldflags '-s -w' -o bin/perf/etcd go.etcd.io/etcd/server/v3
+	$(GO) build -ldflags '$(LDFLAGS)' -o bin/perf/kube-scheduler k8s.io/kubernetes/cmd/kube-scheduler
+	$(GO) build -ldflags '$(LDFLAGS)' -o bin/perf/evenkeel-scheduler ./cmd/scheduler
+	$(GO) build -o bin/perf/perf ./test/perf
+	$(GO_TEST) -c -ldflags '-w' -o bin/perf/perf.test ./test/perf
+
+bench-plugins:
+	$(GO_TEST) -run '^$$' -bench . -p 1 -timeout 30m ./pkg/plugins/...
 
 bin/golangci-lint: hack/tools/go.mod
 	$(GO) -C hack/tools build -o $(CURDIR)/$@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint
