@@ -31,6 +31,8 @@ type Args struct {
 	Settings `json:",inline"`
 	// SignalAutoscaler taints the full nodes that a pod waits for, so that autoscalers add a node.
 	SignalAutoscaler bool `json:"signalAutoscaler,omitempty"`
+	// AllowKarpenterDisruption leaves karpenter.sh/do-not-disrupt off the nodes that are signalled.
+	AllowKarpenterDisruption bool `json:"allowKarpenterDisruption,omitempty"`
 	// Rules are tried in order. The first that matches a node overrides the settings that it sets.
 	Rules []Rule `json:"rules,omitempty"`
 }

@@ -154,7 +154,7 @@ func (f *fixture) pass(d time.Duration) {
 	nodes, err := f.client.CoreV1().Nodes().List(f.t.Context(), metav1.ListOptions{})
 	require.NoError(f.t, err)
 	for i := range nodes.Items {
-		if cached, err := f.monitor.nodes.Get(nodes.Items[i].Name); err == nil && isSignalled(cached) != isSignalled(&nodes.Items[i]) {
+		if cached, err := f.monitor.nodes.Get(nodes.Items[i].Name); err == nil && marksOn(cached) != marksOn(&nodes.Items[i]) {
 			f.put(&nodes.Items[i])
 		}
 	}

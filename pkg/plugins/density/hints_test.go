@@ -92,6 +92,22 @@ func TestHints(t *testing.T) {
 	})
 }
 
+func TestPodIsWokenWhenOnlyCapacityGrows(t *testing.T) {
+	f := newFixture(t, "podsPerCore: 1")
+	before := newNode("n", nil, "cpu", "1")
+	f.put(before)
+	f.fill("n", 1)
+	f.refuse(newPod("p"), nil)
+
+	after := before.DeepCopy()
+	after.Status.Capacity = quantities("cpu", "2")
+	f.put(after)
+	f.monitor.nodeChanged(before, after)
+	f.pass(tickPeriod)
+	assert.Equal(t, []string{"p"}, f.woken)
+	assert.Nil(t, f.filter(newPod("p"), "n"))
+}
+
 func TestTaintTolerationOverlooksOnlyTheSignal(t *testing.T) {
 	built, err := NewTaintToleration(t.Context(), nil, nil)
 	require.NoError(t, err)

@@ -133,6 +133,10 @@ func (m *monitor) podChanged(before, after *v1.Pod) {
 }
 
 func (m *monitor) nodeChanged(before, after *v1.Node) {
+	// More CPUs can raise the cap, and the scheduler has no event for a change to capacity alone.
+	if before != nil && after != nil && coreCount(after) > coreCount(before) {
+		m.waiting.wakeAllAt(m.clock.Now().Add(tickPeriod))
+	}
 	if after != nil {
 		m.touch(after.Name)
 	} else if before != nil {

@@ -45,6 +45,9 @@ type plugin struct {
 
 // New builds the plugin for one profile. Its Filter should come after all others, so that a node
 // that it refuses is one that would otherwise take the pod.
+//
+// From the first PreFilter on, the plugin takes itself for the leader's: it records events and may
+// patch nodes. A tool that only inspects a cluster must give it a client that cannot write there.
 func New(ctx context.Context, obj runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
 	return newPlugin(ctx, obj, handle, clock.RealClock{})
 }

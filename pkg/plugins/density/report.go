@@ -46,7 +46,7 @@ var (
 	}, []string{"profile", "limit"})
 	signalledNodes = metrics.NewGauge(&metrics.GaugeOpts{
 		Name:           "evenkeel_density_signalled_nodes",
-		Help:           "Nodes that carry the taint that tells autoscalers that they are full.",
+		Help:           "Nodes that are marked as full for autoscalers.",
 		StabilityLevel: metrics.ALPHA,
 	})
 	signalWrites = metrics.NewCounterVec(&metrics.CounterOpts{
@@ -82,5 +82,5 @@ func (m *monitor) publishGauges(profiles []*plugin, w waits) {
 			waitingPods.WithLabelValues(profile, l.String()).Set(float64(w.counts[waitKey{pl, l}]))
 		}
 	}
-	signalledNodes.Set(float64(len(m.signal.tainted)))
+	signalledNodes.Set(float64(len(m.signal.marked)))
 }

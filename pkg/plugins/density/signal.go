@@ -35,7 +35,8 @@ type signaller struct {
 	open    sets.Set[*claim]
 	// reviewAt has the nodes to look at again even if nothing changes.
 	reviewAt map[string]time.Time
-	tainted  sets.Set[string]
+	// marked are the nodes that carry any of the marks.
+	marked sets.Set[string]
 }
 
 // signalRecord is the signaller's memory of one node.
@@ -53,7 +54,7 @@ type signalRecord struct {
 }
 
 func newSignaller(m *monitor) *signaller {
-	return &signaller{taintWriter: newTaintWriter(m), monitor: m, reviewAt: map[string]time.Time{}, tainted: sets.New[string]()}
+	return &signaller{taintWriter: newTaintWriter(m), monitor: m, reviewAt: map[string]time.Time{}, marked: sets.New[string]()}
 }
 
 // follow takes in the current claims, and adds the nodes that need a review to dirty.
@@ -66,7 +67,7 @@ func (s *signaller) follow(w waits, dirty sets.Set[string], now time.Time) {
 	s.open = w.open
 	for c := range w.answered {
 		for name := range c.nodes {
-			if record := s.monitor.records[name]; record != nil && s.tainted.Has(name) {
+			if record := s.monitor.records[name]; record != nil && s.marked.Has(name) {
 				record.signal.keptFor = c.plugin
 				dirty.Insert(name)
 			}
@@ -82,7 +83,7 @@ func (s *signaller) follow(w waits, dirty sets.Set[string], now time.Time) {
 
 func (s *signaller) forget(name string) {
 	delete(s.reviewAt, name)
-	s.tainted.Delete(name)
+	s.marked.Delete(name)
 	s.cancel(name)
 }
 
@@ -93,60 +94,71 @@ func (s *signaller) reviewLater(name string, at time.Time) {
 }
 
 func (s *signaller) review(view *nodeView, record *nodeRecord, profiles []*plugin, now time.Time) {
-	name, r, has := view.node.Name, &record.signal, isSignalled(view.node)
-	if has {
-		s.tainted.Insert(name)
+	name, r, has := view.node.Name, &record.signal, marksOn(view.node)
+	if has == (marks{}) {
+		s.marked.Delete(name)
 	} else {
-		s.tainted.Delete(name)
+		s.marked.Insert(name)
 	}
 	first := !r.reviewed
 	r.reviewed = true
 
-	if !slices.ContainsFunc(profiles, func(pl *plugin) bool { return pl.args.SignalAutoscaler && pl.args.Mode != ModeWarn }) {
-		// Clear what an earlier configuration left, once. A taint that appears later is the work
-		// of another scheduler, which must not be fought.
-		if first && has {
+	var signalling *plugin
+	protect := false
+	for _, pl := range profiles {
+		if pl.args.SignalAutoscaler && pl.args.Mode != ModeWarn {
+			protect = protect || !pl.args.AllowKarpenterDisruption
+			if signalling == nil || pl.rulesFor(view.node).Cap < signalling.rulesFor(view.node).Cap {
+				signalling = pl
+			}
+		}
+	}
+	if signalling == nil {
+		// Clear what an earlier configuration left, once. Marks that appear later are the work of
+		// another scheduler, which must not be fought.
+		if first && s.marked.Has(name) {
 			s.request(name, taintChange{leftover: true, reporter: profiles[0]})
 		}
 		return
 	}
-	if want := s.wanted(view, record, now); want != has {
-		s.request(name, taintChange{present: want, reporter: profiles[0]})
+	// Otherwise every change of leader would let Karpenter drain the full nodes once.
+	if first && has.protected {
+		r.keptFor = signalling
+	}
+	want := s.wanted(view, record, now)
+	want.protected = want.protected && protect && protectable(view.node)
+	if want != has {
+		s.request(name, taintChange{marks: want, reporter: signalling})
 	} else {
 		s.cancel(name)
 	}
 }
 
-func (s *signaller) wanted(view *nodeView, record *nodeRecord, now time.Time) bool {
-	r, has := &record.signal, isSignalled(view.node)
+func (s *signaller) wanted(view *nodeView, record *nodeRecord, now time.Time) marks {
+	name, r := view.node.Name, &record.signal
 	var claims []*claim
 	for c := range s.open {
-		if c.nodes.Has(view.node.Name) {
+		if c.nodes.Has(name) {
 			claims = append(claims, c)
 		}
 	}
-	if len(claims) == 0 && r.keptFor == nil && !has {
+	if len(claims) == 0 && r.keptFor == nil && !s.marked.Has(name) {
 		*r = signalRecord{reviewed: true}
-		return false
+		return marks{}
 	}
 
 	full := s.isFull(view, r, claims, now)
-	if blocker := s.blocker(view, record, now); blocker != nil {
-		if full && len(claims) > 0 {
-			s.reportBlocker(claims[0].plugin, view, record, blocker, now)
-		}
-		r.unneededSince = time.Time{}
-		return false
-	}
 	if full {
 		r.unneededSince = time.Time{}
-		return true
+	} else if !s.marked.Has(name) || !s.lingers(name, r, len(claims) > 0, now) {
+		r.keptFor = nil
+		return marks{}
 	}
-	if has && s.lingers(view.node.Name, r, len(claims) > 0, now) {
-		return true
+	blocker := s.blocker(view, record, now)
+	if blocker != nil && full && len(claims) > 0 {
+		s.reportBlocker(claims[0].plugin, view, record, blocker, now)
 	}
-	r.keptFor = nil
-	return false
+	return marks{tainted: blocker == nil && (full || isSignalled(view.node)), protected: true}
 }
 
 // isFull asks the same rules as Filter, about the pods that are bound.

@@ -2,9 +2,7 @@ package density
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -22,7 +20,7 @@ const (
 
 // taintChange is a state that a node's signal should be brought to.
 type taintChange struct {
-	present bool
+	marks
 	// leftover marks a removal with the signal turned off, when node writes may well be forbidden.
 	leftover bool
 	// reporter records the event if the write is forbidden.
@@ -78,7 +76,7 @@ func (w *taintWriter) process(ctx context.Context, name string) {
 		return
 	}
 	change := requested.(taintChange)
-	err = w.write(ctx, node, change.present)
+	err = w.write(ctx, node, change.marks)
 	if apierrors.IsForbidden(err) {
 		w.reportForbidden(node, change)
 	}
@@ -93,20 +91,15 @@ func (w *taintWriter) process(ctx context.Context, name string) {
 	w.queue.AddRateLimited(name)
 }
 
-// write has to replace the whole list of taints. The resourceVersion makes the API server refuse
-// it if anyone else has changed the node since, so no other taint is ever lost or brought back.
-func (w *taintWriter) write(ctx context.Context, node *v1.Node, present bool) error {
-	if isSignalled(node) == present {
+func (w *taintWriter) write(ctx context.Context, node *v1.Node, want marks) error {
+	if marksOn(node) == want {
 		return nil
 	}
-	taints, action := slices.DeleteFunc(slices.Clone(node.Spec.Taints), isFullTaint), "remove"
-	if present {
-		taints, action = append(taints, fullTaint), "add"
+	action := "remove"
+	if want.tainted {
+		action = "add"
 	}
-	patch, err := json.Marshal(map[string]any{
-		"metadata": map[string]string{"resourceVersion": node.ResourceVersion},
-		"spec":     map[string][]v1.Taint{"taints": taints},
-	})
+	patch, err := want.patch(node)
 	if err != nil {
 		return err
 	}
@@ -124,6 +117,9 @@ func (w *taintWriter) reportForbidden(node *v1.Node, change taintChange) {
 	note := "PodDensity signalAutoscaler needs permission to patch nodes, and cannot update this node's taint"
 	if change.leftover {
 		note = fmt.Sprintf("PodDensity signalAutoscaler is off, and the scheduler may not remove the taint that it left. Run: kubectl taint node %s %s-", node.Name, fullTaint.Key)
+		if marksOn(node).protected {
+			note += fmt.Sprintf("; kubectl annotate node %[1]s %[2]s-; kubectl label node %[1]s %[3]s-", node.Name, doNotDisrupt, protectedLabel)
+		}
 	}
 	change.reporter.warn(node, eventSignalForbidden, note)
 }

@@ -87,6 +87,14 @@ func (l *waitlist) remove(uid types.UID) {
 	delete(l.pods, uid)
 }
 
+func (l *waitlist) wakeAllAt(at time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, w := range l.pods {
+		w.retryAt = at
+	}
+}
+
 // waits sums up the waitlist at one moment.
 type waits struct {
 	counts map[waitKey]int
