@@ -89,7 +89,7 @@ func (f *simulateFlags) run(cmd *cobra.Command, args []string) error {
 	}
 
 	// Until here there is nothing to clean up, and a signal may simply end the process.
-	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	ctx, stop := signal.NotifyContext(cmd.Context(), stopSignals()...)
 	result, err := simulate.Run(ctx, simulate.Options{Steps: steps, Schedulers: schedulers, StepTimeout: f.timeout})
 	if ctx.Err() != nil {
 		err = errors.New("interrupted")
@@ -108,4 +108,12 @@ func (f *simulateFlags) schedulers() ([]simulate.Scheduler, error) {
 	}
 	stock, err := simulate.Stock()
 	return []simulate.Scheduler{evenkeel, stock}, err
+}
+
+func stopSignals() []os.Signal {
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signals = append(signals, syscall.SIGHUP)
+	}
+	return signals
 }

@@ -5,8 +5,13 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	authenticationv1 "k8s.io/api/authentication/v1"
 	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"evenkeel.dev/evenkeel/internal/controlplane/kubelet"
 	tc "evenkeel.dev/evenkeel/internal/testcluster"
@@ -51,4 +56,32 @@ func TestKubeletLeavesHeldPodsAlone(t *testing.T) {
 	c.WaitPodGone(leaving)
 	c.WaitReady(tc.App("held"), 1)
 	require.NotNil(t, c.GetPod(starting).Status.StartTime)
+}
+
+func TestControlPlaneRequiresCredentials(t *testing.T) {
+	c := tc.New(t)
+	clientWith := func(token string) kubernetes.Interface {
+		config := rest.CopyConfig(c.Config)
+		config.BearerToken = token
+		return kubernetes.NewForConfigOrDie(config)
+	}
+	for _, token := range []string{"", "wrong"} {
+		for _, path := range []string{"/api/v1/pods", "/version", "/healthz"} {
+			err := clientWith(token).Discovery().RESTClient().Get().AbsPath(path).Do(c.Ctx).Error()
+			require.True(t, apierrors.IsUnauthorized(err), "token %q, %s: %v", token, path, err)
+		}
+	}
+
+	accounts := c.Client.CoreV1().ServiceAccounts(metav1.NamespaceDefault)
+	account, err := accounts.Create(c.Ctx, &v1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "roleless"}}, metav1.CreateOptions{})
+	require.NoError(t, err)
+	request, err := accounts.CreateToken(c.Ctx, account.Name, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
+	require.NoError(t, err)
+	_, err = clientWith(request.Status.Token).CoreV1().Nodes().List(c.Ctx, metav1.ListOptions{})
+	require.True(t, apierrors.IsForbidden(err), "an account with no role: %v", err)
+
+	fromFile, err := clientcmd.BuildConfigFromFlags("", c.Kubeconfig())
+	require.NoError(t, err)
+	_, err = kubernetes.NewForConfigOrDie(fromFile).CoreV1().Nodes().List(c.Ctx, metav1.ListOptions{})
+	require.NoError(t, err)
 }

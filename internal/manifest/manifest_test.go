@@ -1,0 +1,117 @@
+package manifest
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/unicode/utf32"
+)
+
+const (
+	nodeA = "apiVersion: v1\nkind: Node\nmetadata:\n  name: a\n  generation: 7\n"
+	nodeB = "apiVersion: v1\nkind: Node\nmetadata:\n  name: b\n  generation: 7\n"
+	clean = nodeA + "---\n" + nodeB
+	jsonA = `{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "a", "generation": 7}}`
+	jsonB = `{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "b", "generation": 7}}`
+)
+
+func TestEveryFormGivesTheSameObjects(t *testing.T) {
+	encode := func(e encoding.Encoding, text string) string {
+		encoded, err := e.NewEncoder().String(text)
+		require.NoError(t, err)
+		return encoded
+	}
+	crlf := strings.ReplaceAll(clean, "\n", "\r\n")
+	node := func(name string) map[string]any {
+		return map[string]any{"apiVersion": "v1", "kind": "Node", "metadata": map[string]any{"name": name, "generation": int64(7)}}
+	}
+	for name, text := range map[string]string{
+		"clean":                     clean,
+		"CRLF":                      crlf,
+		"CR":                        strings.ReplaceAll(clean, "\n", "\r"),
+		"no final newline":          strings.TrimSpace(clean),
+		"Ctrl-Z":                    crlf + "\x1a",
+		"byte-order mark":           "\ufeff" + clean,
+		"joined with their marks":   "\ufeff" + nodeA + "\ufeff---\n" + nodeB,
+		"UTF-16 from PowerShell":    encode(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), crlf),
+		"UTF-16 big-endian":         encode(unicode.UTF16(unicode.BigEndian, unicode.UseBOM), clean),
+		"UTF-16 without a mark":     encode(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), clean),
+		"UTF-32":                    encode(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), clean),
+		"a comment in Windows-1252": encode(charmap.Windows1252, "# café\n"+clean),
+		"comments and empty parts":  "# top\n---\n---\n\n" + nodeA + "--- # b\n# only a comment\n---\nnull\n---  \n" + nodeB + "---",
+		"directive and end markers": "%YAML 1.1\n---\n" + nodeA + "...\n---\n" + nodeB + "...\n",
+		"flow style":                "{apiVersion: v1, kind: Node, metadata: {name: a, generation: 7}}\n--- " + jsonB,
+		"JSON stream":               jsonA + "\n" + jsonB,
+		"JSON with tabs":            strings.ReplaceAll(jsonA+jsonB, " ", "\n\t"),
+		"JSON between comments":     "# a\n" + jsonA + "\n# end\n---\n" + jsonB,
+		"JSON array":                "[" + jsonA + "," + jsonB + "]",
+		"List":                      `{"apiVersion": "v1", "kind": "List", "items": [` + jsonA + "," + jsonB + "]}",
+		"empty List":                "apiVersion: v1\nkind: List\nitems: []\n---\n" + clean,
+		"typed list with anchors": "apiVersion: v1\nkind: NodeList\nitems:\n- metadata: &m {name: a, generation: 7}\n" +
+			"- metadata: {<<: *m, name: b}\n",
+	} {
+		t.Run(name, func(t *testing.T) {
+			objects, err := Read("f", strings.NewReader(text))
+			require.NoError(t, err)
+			require.Len(t, objects, 2)
+			require.Equal(t, node("a"), objects[0].Object)
+			require.Equal(t, node("b"), objects[1].Object)
+		})
+	}
+}
+
+func TestErrorsNameFileDocumentAndCause(t *testing.T) {
+	for name, test := range map[string]struct{ text, want string }{
+		"bad YAML":          {nodeA + "---\na: 1\n\tb: 2\n", "f: document 2: line 8: found a tab character"},
+		"bad JSON":          {jsonA + "\n{\n\"a\": 1,\n}", "f: document 2: line 4: invalid character '}'"},
+		"cut-off JSON":      {jsonA[:30], "f: document 1: line 1: unexpected end of JSON input"},
+		"missing separator": {nodeA + nodeB, "f: document 1: line 7: a second kind"},
+		"no kind":           {nodeA + "---\n# b\napiVersion: v1\n", "f: document 2 (line 8): kind is not set"},
+		"no apiVersion":     {"kind: Node\n", "f: document 1 (line 1): apiVersion is not set"},
+		"prose":             {"hello there\n", "f: document 1 (line 1): not a Kubernetes object"},
+		"bad item":          {"kind: List\nitems: [" + jsonA + ", 3]", "f: document 1 (line 1), item 2: not a Kubernetes object"},
+		"items not a list":  {"kind: List\nitems: 3", "items must be a list"},
+		"binary":            {"\x1f\x8b\x08\x00\x00\x00", "f: not a text file"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, err := Read("f", strings.NewReader(test.text))
+			require.ErrorContains(t, err, test.want)
+		})
+	}
+}
+
+func TestAMarkerInsideAValueDoesNotSplit(t *testing.T) {
+	objects, err := Read("f", strings.NewReader("apiVersion: v1\nkind: ConfigMap\ndata:\n  a: |\n    ---\n    kind: x\n"))
+	require.NoError(t, err)
+	require.Len(t, objects, 1)
+	require.Equal(t, map[string]any{"a": "---\nkind: x\n"}, objects[0].Object["data"])
+}
+
+func TestReadFileRefusesAHugeFile(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "huge.yaml")
+	require.NoError(t, os.WriteFile(path, nil, 0o600))
+	require.NoError(t, os.Truncate(path, MaxFileSize+1))
+	_, err := ReadFile(path)
+	require.EqualError(t, err, path+": larger than the limit of 512 MiB")
+}
+
+func FuzzRead(f *testing.F) {
+	for _, seed := range []string{clean, jsonA + jsonB, "--- [", "\xff\xfe-", "%\n...", "{}#"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		objects, err := Read("f", strings.NewReader(text))
+		if err != nil {
+			require.True(t, strings.HasPrefix(err.Error(), "f: "), err)
+		}
+		for _, object := range objects {
+			require.NotEmpty(t, object.GetKind())
+		}
+	})
+}

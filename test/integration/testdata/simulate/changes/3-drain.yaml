@@ -1,0 +1,5 @@
+apiVersion: v1
+kind: Node
+metadata:
+  name: node-1
+  annotations: {evenkeel.dev/action: drain}
