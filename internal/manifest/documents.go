@@ -17,6 +17,17 @@ var (
 	topLevelKind = regexp.MustCompile(`(?m)^kind:`)
 )
 
+// pastingSlips are causes of syntax errors that the parser's message does not reveal.
+var pastingSlips = []struct {
+	pattern *regexp.Regexp
+	hint    string
+}{
+	{regexp.MustCompile("(?m)^```"), "is a Markdown fence"},
+	{regexp.MustCompile(`(?m)^ *\t`), "is indented with a tab"},
+	{regexp.MustCompile(`\x{a0}`), "has a non-breaking space"},
+	{regexp.MustCompile(`(?m)^ *\{\{|: \{\{`), "looks like a template that was not rendered"},
+}
+
 // chunk is the text between two YAML document markers, from its first line of content. It holds one
 // YAML document or several JSON ones.
 type chunk struct {
@@ -139,5 +150,11 @@ func (c chunk) parseYAML() ([]document, error) {
 // yamlError parses the chunk again at its place in the file, for the right line number.
 func (c chunk) yamlError() error {
 	_, err := yaml.YAMLToJSON(append(bytes.Repeat(newline, c.line-1), c.text...))
-	return errors.New(strings.TrimPrefix(fmt.Sprint(err), "yaml: "))
+	message := strings.TrimPrefix(fmt.Sprint(err), "yaml: ")
+	for _, slip := range pastingSlips {
+		if match := slip.pattern.FindIndex(c.text); match != nil {
+			return fmt.Errorf("%s (line %d %s)", message, c.lineAt(match[0]), slip.hint)
+		}
+	}
+	return errors.New(message)
 }

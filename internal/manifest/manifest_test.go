@@ -68,16 +68,19 @@ func TestEveryFormGivesTheSameObjects(t *testing.T) {
 
 func TestErrorsNameFileDocumentAndCause(t *testing.T) {
 	for name, test := range map[string]struct{ text, want string }{
-		"bad YAML":          {nodeA + "---\na: 1\n\tb: 2\n", "f: document 2: line 8: found a tab character"},
-		"bad JSON":          {jsonA + "\n{\n\"a\": 1,\n}", "f: document 2: line 4: invalid character '}'"},
-		"cut-off JSON":      {jsonA[:30], "f: document 1: line 1: unexpected end of JSON input"},
-		"missing separator": {nodeA + nodeB, "f: document 1: line 7: a second kind"},
-		"no kind":           {nodeA + "---\n# b\napiVersion: v1\n", "f: document 2 (line 8): kind is not set"},
-		"no apiVersion":     {"kind: Node\n", "f: document 1 (line 1): apiVersion is not set"},
-		"prose":             {"hello there\n", "f: document 1 (line 1): not a Kubernetes object"},
-		"bad item":          {"kind: List\nitems: [" + jsonA + ", 3]", "f: document 1 (line 1), item 2: not a Kubernetes object"},
-		"items not a list":  {"kind: List\nitems: 3", "items must be a list"},
-		"binary":            {"\x1f\x8b\x08\x00\x00\x00", "f: not a text file"},
+		"bad YAML":           {nodeA + "---\na: 1\n\tb: 2\n", "f: document 2: line 8: found a tab character"},
+		"bad JSON":           {jsonA + "\n{\n\"a\": 1,\n}", "f: document 2: line 4: invalid character '}'"},
+		"tab indent":         {"a:\n\tb: 2\n", "(line 2 is indented with a tab)"},
+		"non-breaking space": {"a: 1\nb:\u00a02\nc: 3\n", "(line 2 has a non-breaking space)"},
+		"Helm template":      {"a: 1\nb: {{ .Values.b }}\n", "(line 2 looks like a template"},
+		"cut-off JSON":       {jsonA[:30], "f: document 1: line 1: unexpected end of JSON input"},
+		"missing separator":  {nodeA + nodeB, "f: document 1: line 7: a second kind"},
+		"no kind":            {nodeA + "---\n# b\napiVersion: v1\n", "f: document 2 (line 8): kind is not set"},
+		"no apiVersion":      {"kind: Node\n", "f: document 1 (line 1): apiVersion is not set"},
+		"prose":              {"hello there\n", "f: document 1 (line 1): not a Kubernetes object"},
+		"bad item":           {"kind: List\nitems: [" + jsonA + ", 3]", "f: document 1 (line 1), item 2: not a Kubernetes object"},
+		"items not a list":   {"kind: List\nitems: 3", "items must be a list"},
+		"binary":             {"\x1f\x8b\x08\x00\x00\x00", "f: not a text file"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := Read("f", strings.NewReader(test.text))

@@ -132,14 +132,15 @@ func TestBadObjects(t *testing.T) {
 		"replicas of a workload": {
 			[]string{workload("Deployment", "evenkeel.dev/replicas: '2'", "")}, "evenkeel.dev/replicas is for Nodes only",
 		},
-		"unknown action":      {[]string{node("w", "evenkeel.dev/action: reboot", "")}, `is "reboot"; it must be "delete" or "drain"`},
-		"draining a workload": {[]string{workload("Deployment", "evenkeel.dev/action: drain", "")}, "only a Node can be drained"},
-		"misspelt kind":       {[]string{workload("Deploymnet", "", "")}, `Deploymnet "web": there is no such kind in apiVersion "apps/v1"`},
-		"misspelt group":      {[]string{"{apiVersion: app/v1, kind: Deployment}"}, `no such kind in apiVersion "app/v1"`},
-		"misspelt field":      {[]string{workload("Deployment", "", "replica: 3")}, `unknown field "spec.replica"`},
-		"wrong type":          {[]string{workload("Deployment", "", "replicas: three")}, "spec.replicas: found string, expected int32"},
-		"bad quantity":        {[]string{node("w", "", "status: {capacity: {memory: 16GB}}")}, `status.capacity.memory: "16GB" is not a quantity`},
-		"no name":             {[]string{"{apiVersion: v1, kind: Pod}"}, "Pod: metadata.name is not set"},
+		"unknown action":        {[]string{node("w", "evenkeel.dev/action: reboot", "")}, `is "reboot"; it must be "delete" or "drain"`},
+		"draining a workload":   {[]string{workload("Deployment", "evenkeel.dev/action: drain", "")}, "only a Node can be drained"},
+		"misspelt kind":         {[]string{workload("Deploymnet", "", "")}, `Deploymnet "web": there is no such kind in apiVersion "apps/v1"`},
+		"misspelt group":        {[]string{"{apiVersion: app/v1, kind: Deployment}"}, `no such kind in apiVersion "app/v1"`},
+		"misspelt field":        {[]string{workload("Deployment", "", "replica: 3")}, `unknown field "spec.replica"`},
+		"wrong type":            {[]string{workload("Deployment", "", "replicas: three")}, "spec.replicas: found string, expected int32"},
+		"bad quantity":          {[]string{node("w", "", "status: {capacity: {memory: 16GB}}")}, `status.capacity.memory: "16GB" is not a quantity`},
+		"annotation as a label": {[]string{"{apiVersion: v1, kind: Node, metadata: {labels: {evenkeel.dev/replicas: '2'}}}"}, "not a label"},
+		"no name":               {[]string{"{apiVersion: v1, kind: Pod}"}, "Pod: metadata.name is not set"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := load(test.documents...)

@@ -46,6 +46,9 @@ func (l *loader) newStep(name string, objects []manifest.Object) (Step, error) {
 }
 
 func (l *loader) add(step *Step, object manifest.Object) error {
+	if err := checkMisplaced(object.Unstructured); err != nil {
+		return err
+	}
 	action, err := takeAction(object.Unstructured)
 	if err != nil {
 		return err
@@ -96,6 +99,16 @@ func complete(u *unstructured.Unstructured, isNew bool) {
 	if PodSpecPath(u) != nil {
 		unstructured.RemoveNestedField(u.Object, "spec", "minReadySeconds")
 	}
+}
+
+// checkMisplaced refuses the simulator's annotations as labels, where they would do nothing.
+func checkMisplaced(u *unstructured.Unstructured) error {
+	for _, key := range []string{ReplicasAnnotation, ActionAnnotation} {
+		if _, found, _ := unstructured.NestedFieldNoCopy(u.Object, "metadata", "labels", key); found {
+			return fmt.Errorf("%s must be an annotation, not a label", key)
+		}
+	}
+	return nil
 }
 
 // takeAnnotation removes an annotation and returns it as text, even if YAML made a number of it.
