@@ -2,6 +2,7 @@ package plugins
 
 import (
 	"fmt"
+	goruntime "runtime"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -27,6 +28,9 @@ const (
 	defaultBurst = 1000
 )
 
+// maxParallelism is upstream's default.
+const maxParallelism = 16
+
 // SetDefaults applies Evenkeel's defaults and upstream's, and puts the plugins in every profile.
 // A configuration without a kind is taken to come from no file.
 func SetDefaults(cfg *configv1.KubeSchedulerConfiguration) {
@@ -47,6 +51,10 @@ func SetDefaults(cfg *configv1.KubeSchedulerConfiguration) {
 		if client.Burst == 0 {
 			client.Burst = defaultBurst
 		}
+	}
+	// Filters and scores do not wait, so workers beyond the CPUs only add stacks and hand-offs.
+	if cfg.Parallelism == nil {
+		cfg.Parallelism = ptr.To(int32(min(goruntime.GOMAXPROCS(0), maxParallelism)))
 	}
 	// Upstream's default records every blocking call, which slows scheduling.
 	if cfg.Kind == "" || cfg.EnableContentionProfiling == nil {

@@ -38,7 +38,7 @@ func SoftExcess(cs fwk.CycleState, node *v1.Node) Excess {
 	if s == nil || s.promised == 0 {
 		return nil
 	}
-	entry := s.cycle.index.byName[node.Name]
+	entry := s.cycle.index.find(node)
 	if entry == nil {
 		return nil
 	}

@@ -74,7 +74,7 @@ func (pl *Plugin) Filter(_ context.Context, cs fwk.CycleState, _ *v1.Pod, info f
 }
 
 func (s *state) entry(info fwk.NodeInfo) (*nodeEntry, *fwk.Status) {
-	node := s.cycle.index.byName[info.Node().Name]
+	node := s.cycle.index.find(info.Node())
 	if node == nil {
 		return nil, fwk.AsStatus(fmt.Errorf("node %q is not in this cycle's snapshot", info.Node().Name))
 	}

@@ -28,6 +28,8 @@ type index struct {
 	nodes       []*nodeEntry
 	generations []int64
 	byName      map[string]*nodeEntry
+	// byAddress spares Filter a read of the node itself, which is seldom in the CPU's cache.
+	byAddress map[*v1.Node]*nodeEntry
 
 	cohorts cohorts
 	ranks   *rankLedger
@@ -60,7 +62,7 @@ type tallyID struct {
 }
 
 func newIndex(ranks *rankLedger) *index {
-	ix := &index{byName: map[string]*nodeEntry{}, cohorts: newCohorts(), ranks: ranks}
+	ix := &index{byName: map[string]*nodeEntry{}, byAddress: map[*v1.Node]*nodeEntry{}, cohorts: newCohorts(), ranks: ranks}
 	ix.dropCaches()
 	return ix
 }
@@ -117,7 +119,16 @@ func (ix *index) remap(infos []fwk.NodeInfo) {
 	}
 	for _, gone := range previous {
 		ix.truncate(gone, 0)
+		delete(ix.byAddress, gone.node)
 	}
+}
+
+// find returns nil for a node that is not in the snapshot.
+func (ix *index) find(node *v1.Node) *nodeEntry {
+	if entry := ix.byAddress[node]; entry != nil {
+		return entry
+	}
+	return ix.byName[node.Name]
 }
 
 // sameTopology reports whether two versions of a node have the same standing under every rule.
@@ -131,7 +142,11 @@ func sameTopology(a, b *v1.Node) bool {
 // refresh compares a node's pods with its members by position. The scheduler's cache appends a
 // new pod and moves the last one into a gap, so few positions differ.
 func (ix *index) refresh(entry *nodeEntry, info fwk.NodeInfo) {
-	entry.node, entry.generation = info.Node(), info.GetGeneration()
+	if entry.node != info.Node() {
+		delete(ix.byAddress, entry.node)
+		entry.node, ix.byAddress[info.Node()] = info.Node(), entry
+	}
+	entry.generation = info.GetGeneration()
 	pods := info.GetPods()
 	for i, podInfo := range pods {
 		if i == len(entry.members) {

@@ -149,6 +149,7 @@ func TestIndexEqualsARecount(t *testing.T) {
 			nodes := c.nodes()
 			ix.sync(nodes)
 			at := fmt.Sprintf("seed %d, step %d", seed, step)
+			require.Len(t, ix.byAddress, len(nodes), at)
 
 			for _, pod := range askers {
 				resolved, err := c.plugin.resolver.constraints(pod)

@@ -103,7 +103,7 @@ func (p probe) askExtenders(ctx context.Context, dryRun fwk.CycleState, w *witne
 		}
 	}
 	for _, info := range feasible {
-		node := c.index.byName[info.Node().Name]
+		node := c.index.find(info.Node())
 		if !w.vetoed.Has(node) {
 			continue
 		}
