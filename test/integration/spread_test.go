@@ -32,14 +32,12 @@ func fillNode(node string, sixteenths int) *v1.Pod {
 		tc.Request(v1.ResourceCPU, fmt.Sprint(sixteenths)), tc.Request(v1.ResourceMemory, fmt.Sprintf("%dGi", 4*sixteenths)))
 }
 
-func preferZone(zone string) tc.PodOption {
-	return func(pod *v1.Pod) {
-		pod.Spec.Affinity = &v1.Affinity{NodeAffinity: &v1.NodeAffinity{
-			PreferredDuringSchedulingIgnoredDuringExecution: []v1.PreferredSchedulingTerm{{Weight: 100, Preference: v1.NodeSelectorTerm{
-				MatchExpressions: []v1.NodeSelectorRequirement{{Key: v1.LabelTopologyZone, Operator: v1.NodeSelectorOpIn, Values: []string{zone}}},
-			}}},
-		}}
-	}
+func preferZoneA(pod *v1.Pod) {
+	pod.Spec.Affinity = &v1.Affinity{NodeAffinity: &v1.NodeAffinity{
+		PreferredDuringSchedulingIgnoredDuringExecution: []v1.PreferredSchedulingTerm{{Weight: 100, Preference: v1.NodeSelectorTerm{
+			MatchExpressions: []v1.NodeSelectorRequirement{{Key: v1.LabelTopologyZone, Operator: v1.NodeSelectorOpIn, Values: []string{"a"}}},
+		}}},
+	}}
 }
 
 func TestSpreadPlacement(t *testing.T) {
@@ -66,9 +64,9 @@ func TestSpreadPlacement(t *testing.T) {
 		{name: "S4 soft holds against a fuller node", nodes: zonedNodes(1), existing: []*v1.Pod{fillNode("c-0", 13)},
 			replicas: 60, options: []tc.PodOption{tc.SoftSpread(zone, 1)}, by: zone, want: []int{20, 20, 20}},
 		{name: "soft holds against a heavy preference", config: heavyAffinity, nodes: zonedNodes(2),
-			replicas: 30, options: []tc.PodOption{tc.SoftSpread(zone, 1), preferZone("a")}, by: zone, want: []int{10, 10, 10}},
+			replicas: 30, options: []tc.PodOption{tc.SoftSpread(zone, 1), preferZoneA}, by: zone, want: []int{10, 10, 10}},
 		{name: "the annotation lets the preference win", config: heavyAffinity, nodes: zonedNodes(2), replicas: 30,
-			options: []tc.PodOption{tc.SoftSpread(zone, 1), preferZone("a"), tc.Annotation(wellknown.SoftSpreadAnnotation, "Score")},
+			options: []tc.PodOption{tc.SoftSpread(zone, 1), preferZoneA, tc.Annotation(wellknown.SoftSpreadAnnotation, "Score")},
 			by:      zone, want: []int{30}},
 		{name: "soft holds by zone and host together", nodes: zonedNodes(4), existing: []*v1.Pod{fillNode("c-0", 13), fillNode("a-1", 15)},
 			replicas: 36, options: []tc.PodOption{tc.SoftSpread(zone, 1), tc.SoftSpread(host, 1)}, by: host, want: slices.Repeat([]int{3}, 12)},
@@ -166,7 +164,7 @@ func TestSpreadS5ExceedsWithoutFailingACycle(t *testing.T) {
 func TestSpreadHoldsWhileBatching(t *testing.T) {
 	c := tc.New(t)
 	c.CreateNodes(slices.Concat(tc.Nodes("a", 150, tc.Zone("a")), tc.Nodes("b", 150, tc.Zone("b")), tc.Nodes("c", 5, tc.Zone("c")))...)
-	c.CreatePods(tc.Pods("web", 200, tc.SoftSpread(v1.LabelTopologyZone, 3), preferZone("a"))...)
+	c.CreatePods(tc.Pods("web", 200, tc.SoftSpread(v1.LabelTopologyZone, 3), preferZoneA)...)
 	hits := func() float64 { return schedulerCounter(t, "scheduler_batch_attempts_total", "result", "hint_used") }
 	before := hits()
 
@@ -231,6 +229,6 @@ func TestSpreadCountsANomineeInItsWholeZone(t *testing.T) {
 	nominee := c.CreatePods(tc.Pod("nominee", tc.InApp("web"), high, tc.Request(v1.ResourceCPU, "12")))[0]
 	c.WaitPod(nominee, "is nominated", func(pod *v1.Pod) bool { return pod.Status.NominatedNodeName == "a-0" })
 
-	pod := c.CreatePods(tc.Pod("web", high, tc.HardSpread(v1.LabelTopologyZone, 1), preferZone("a")))[0]
+	pod := c.CreatePods(tc.Pod("web", high, tc.HardSpread(v1.LabelTopologyZone, 1), preferZoneA))[0]
 	assert.Equal(t, "b-0", c.WaitPodBound(pod))
 }

@@ -101,11 +101,12 @@ func (m *monitor) reviewNode(name string, profiles []*plugin, now time.Time) {
 		m.holdsVersion.Add(1)
 	}
 	for _, pl := range profiles {
-		if len(view.bound) < pl.rulesFor(node).Cap {
+		switch {
+		case len(view.bound) < pl.rulesFor(node).Cap:
 			delete(m.atCap[pl], name)
-		} else if m.atCap[pl] == nil {
+		case m.atCap[pl] == nil:
 			m.atCap[pl] = sets.New(name)
-		} else {
+		default:
 			m.atCap[pl].Insert(name)
 		}
 	}

@@ -75,9 +75,9 @@ func (pl *Plugin) NormalizeScore(_ context.Context, cs fwk.CycleState, _ *v1.Pod
 		case scores[i].Score == unscored:
 			scores[i].Score = 0
 		case most == 0:
-			scores[i].Score = fwk.MaxNodeScore
+			scores[i].Score = fwk.MaxScore
 		default:
-			scores[i].Score = fwk.MaxNodeScore * (most + least - scores[i].Score) / most
+			scores[i].Score = fwk.MaxScore * (most + least - scores[i].Score) / most
 		}
 	}
 	return nil
