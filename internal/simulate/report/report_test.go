@@ -52,6 +52,12 @@ burst under stock: the drain left a pod
 	))
 }
 
+func TestTableHasALineForAStepThatChangedNothing(t *testing.T) {
+	workloads := []Workload{deployment("web", 1, 0, 0, "")}
+	text := table(t, Run{Steps: []Step{{Name: "first", Workloads: workloads}, {Name: "second", Workloads: workloads}}})
+	require.Regexp(t, `second +\(same counts\)\n`, text)
+}
+
 func TestTableTellsNamesakesApart(t *testing.T) {
 	pod, elsewhere := deployment("web", 1, 0, 0, ""), deployment("web", 1, 0, 0, "")
 	pod.Kind, elsewhere.Namespace = "Pod", "shop"

@@ -30,7 +30,7 @@ func WriteTable(w io.Writer, report Report) error {
 		rows = rowsOf(report, i)
 		stepLines := linesOf(changed(before, rows, len(report.Runs)), rows)
 		if len(stepLines) == 0 {
-			stepLines = [][]string{{"", "(" + plural(len(step.Nodes), "node") + ")"}}
+			stepLines = [][]string{{"", describeQuietStep(report.Runs[0].Steps, i)}}
 		}
 		stepLines[0][0] = step.Name
 		lines = append(lines, stepLines...)
@@ -46,6 +46,14 @@ func WriteTable(w io.Writer, report Report) error {
 	}
 	_, err = io.WriteString(w, text)
 	return err
+}
+
+// describeQuietStep stands in for the rows of a step that changed no workload's counts.
+func describeQuietStep(steps []Step, i int) string {
+	if i > 0 && len(steps[i].Nodes) == len(steps[i-1].Nodes) {
+		return "(same counts)"
+	}
+	return "(" + plural(len(steps[i].Nodes), "node") + ")"
 }
 
 // row is one workload in one step, with a cell for each run.

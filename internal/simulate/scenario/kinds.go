@@ -1,10 +1,12 @@
 package scenario
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -15,6 +17,9 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	strictjson "sigs.k8s.io/json"
 )
+
+// hugeExponent matches a number such as 1e999999999, which Kubernetes would work out digit by digit.
+var hugeExponent = regexp.MustCompile(`[\d.][eE][-+]?\d{3,}("|$)`)
 
 // IsNode reports whether u is a Node.
 func IsNode(u *unstructured.Unstructured) bool { return u.GetKind() == "Node" }
@@ -57,15 +62,17 @@ func checkFields(u *unstructured.Unstructured) error {
 	if err != nil {
 		return err
 	}
+	if hugeExponent.Match(data) {
+		if err := checkQuantities(u); err != nil {
+			return err
+		}
+	}
 	unknown, err := strictjson.UnmarshalStrict(data, typed, strictjson.DisallowUnknownFields)
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return fmt.Errorf("%s: found %s, expected %s", mismatch.Field, mismatch.Value, mismatch.Type)
 	}
 	if err != nil {
-		if path, value := findBadQuantity(u.Object, ""); path != "" {
-			return fmt.Errorf("%s: %q is not a quantity such as 500m or 16Gi", path[1:], value)
-		}
-		return err
+		return cmp.Or(checkQuantities(u), err)
 	}
 	if len(unknown) > 0 {
 		return utilerrors.NewAggregate(unknown)
@@ -73,7 +80,22 @@ func checkFields(u *unstructured.Unstructured) error {
 	return nil
 }
 
-// findBadQuantity locates what the decoder reports with neither field nor value.
+// checkQuantities locates what the decoder reports with neither field nor value.
+func checkQuantities(u *unstructured.Unstructured) error {
+	if path, value := findBadQuantity(u.Object, ""); path != "" {
+		return fmt.Errorf("%s: %q is not a quantity such as 500m or 16Gi", path[1:], value)
+	}
+	return nil
+}
+
+func isQuantity(text string) bool {
+	if hugeExponent.MatchString(text) {
+		return false
+	}
+	_, err := resource.ParseQuantity(text)
+	return err == nil
+}
+
 func findBadQuantity(value any, path string) (badPath, badValue string) {
 	switch value := value.(type) {
 	case []any:
@@ -85,10 +107,8 @@ func findBadQuantity(value any, path string) (badPath, badValue string) {
 	case map[string]any:
 		holdsQuantities := slices.Contains([]string{"requests", "limits", "capacity", "allocatable"}, path[strings.LastIndex(path, ".")+1:])
 		for _, key := range slices.Sorted(maps.Keys(value)) {
-			if text, ok := value[key].(string); ok && holdsQuantities {
-				if _, err := resource.ParseQuantity(text); err != nil {
-					return path + "." + key, text
-				}
+			if text, ok := value[key].(string); ok && holdsQuantities && !isQuantity(text) {
+				return path + "." + key, text
 			}
 			if badPath, badValue = findBadQuantity(value[key], path+"."+key); badPath != "" {
 				return badPath, badValue

@@ -140,6 +140,7 @@ func TestBadObjects(t *testing.T) {
 		"wrong type":            {[]string{workload("Deployment", "", "replicas: three")}, "spec.replicas: found string, expected int32"},
 		"bad quantity":          {[]string{node("w", "", "status: {capacity: {memory: 16GB}}")}, `status.capacity.memory: "16GB" is not a quantity`},
 		"annotation as a label": {[]string{"{apiVersion: v1, kind: Node, metadata: {labels: {evenkeel.dev/replicas: '2'}}}"}, "not a label"},
+		"endless quantity":      {[]string{node("w", "", "status: {capacity: {cpu: '1e-999999999'}}")}, "status.capacity.cpu"},
 		"no name":               {[]string{"{apiVersion: v1, kind: Pod}"}, "Pod: metadata.name is not set"},
 	} {
 		t.Run(name, func(t *testing.T) {
