@@ -6,8 +6,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 	configv1 "k8s.io/kube-scheduler/config/v1"
+	intree "k8s.io/kubernetes/pkg/scheduler/framework/plugins"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
+	"evenkeel.dev/evenkeel/pkg/plugins/batching"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
 	"evenkeel.dev/evenkeel/pkg/plugins/preemption"
 	"evenkeel.dev/evenkeel/pkg/plugins/spread"
@@ -23,17 +25,16 @@ func wire(profile *configv1.KubeSchedulerProfile) {
 	replace(profile, names.DefaultPreemption, preemption.Name)
 
 	multi := &plugins.MultiPoint
-	if !has(multi.Enabled, density.Name) && !has(multi.Disabled, density.Name) && !has(multi.Disabled, allPlugins) {
-		multi.Enabled = append(multi.Enabled, configv1.Plugin{Name: density.Name})
+	// Another build's plugin may score by labels that batching takes to be unread.
+	stock, ours := intree.NewInTreeRegistry(), Registry()
+	if !enablesAny(plugins, func(name string) bool { return stock[name] == nil && ours[name] == nil }) {
+		enableLast(multi, batching.Name)
 	}
 	// Density filters last, so that its refusal means that nothing else is in the way, and its
 	// PostFilter runs only when preemption has not helped.
-	if i := indexOf(multi.Enabled, density.Name); i >= 0 {
-		entry := multi.Enabled[i]
-		multi.Enabled = append(slices.Delete(multi.Enabled, i, i+1), entry)
-	}
+	enableLast(multi, density.Name)
 
-	if slices.ContainsFunc(append(extensionPoints(plugins), multi), func(set *configv1.PluginSet) bool { return has(set.Enabled, spread.Name) }) {
+	if enablesAny(plugins, func(name string) bool { return name == spread.Name }) {
 		inheritSpreadArgs(profile)
 	}
 	// Spread has to bind before the default binder does, and to stop a needless preemption.
@@ -88,6 +89,22 @@ func extensionPoints(p *configv1.Plugins) []*configv1.PluginSet {
 	}
 }
 
+func enablesAny(plugins *configv1.Plugins, matches func(name string) bool) bool {
+	return slices.ContainsFunc(append(extensionPoints(plugins), &plugins.MultiPoint), func(set *configv1.PluginSet) bool {
+		return slices.ContainsFunc(set.Enabled, func(p configv1.Plugin) bool { return matches(p.Name) })
+	})
+}
+
+// enableLast moves a plugin to the end of the set, or adds it there unless the set disables it.
+func enableLast(set *configv1.PluginSet, name string) {
+	if i := indexOf(set.Enabled, name); i >= 0 {
+		entry := set.Enabled[i]
+		set.Enabled = append(slices.Delete(set.Enabled, i, i+1), entry)
+	} else if runs(*set, name) {
+		set.Enabled = append(set.Enabled, configv1.Plugin{Name: name})
+	}
+}
+
 // moveAhead puts an enabled plugin before the first of the others.
 func moveAhead(set *configv1.PluginSet, name string, others ...string) {
 	from, to := indexOf(set.Enabled, name), indexOf(set.Enabled, others...)
@@ -106,7 +123,7 @@ func enableAhead(set *configv1.PluginSet, name string, others ...string) {
 	moveAhead(set, name, others...)
 }
 
-// runs reports whether a multiPoint plugin takes part at an extension point.
+// runs reports whether a plugin that is on by default stays on in the set.
 func runs(set configv1.PluginSet, name string) bool {
 	return has(set.Enabled, name) || indexOf(set.Disabled, name, allPlugins) < 0
 }

@@ -17,14 +17,17 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 
+	"evenkeel.dev/evenkeel/pkg/plugins/batching"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
 	"evenkeel.dev/evenkeel/pkg/plugins/preemption"
 	"evenkeel.dev/evenkeel/pkg/plugins/spread"
 )
 
-// Registry returns the three plugins, and the TaintToleration that overlooks the autoscaler signal.
+// Registry returns the three plugins and their two helpers: a TaintToleration that overlooks the
+// autoscaler signal, and the one that widens batches.
 func Registry() frameworkruntime.Registry {
 	return frameworkruntime.Registry{
+		batching.Name:               batching.New,
 		spread.Name:                 spread.New,
 		density.Name:                density.New,
 		density.TaintTolerationName: density.NewTaintToleration,

@@ -155,6 +155,27 @@ func TestPerRevision(t *testing.T) {
 	}
 }
 
+func TestHardConstraintsOnlyBreakTies(t *testing.T) {
+	w := newWorld(t, "")
+	w.addNodes(node("a", "A"), node("b", "B"), node("c", "C"))
+	w.place("a a a b")
+	pod := w.web(over(zoneKey, 5, hard))
+	cs := w.begin(pod)
+	require.True(t, w.plugin.PreScore(w.ctx, cs, pod, nil).IsSuccess())
+	scores := fwk.NodeScoreList{{Name: "a"}, {Name: "b"}, {Name: "c"}}
+	require.NoError(t, w.plugin.NormalizeScore(w.ctx, cs, pod, scores).AsError())
+	assert.Equal(t, fwk.NodeScoreList{{Name: "a"}, {Name: "b"}, {Name: "c", Score: 1}}, scores)
+}
+
+func TestABatchThatBeganUnscoredFavoursNoNode(t *testing.T) {
+	w := newWorld(t, "")
+	w.addNodes(node("a", "A"), node("b", "B"))
+	pod := w.web(over(zoneKey, 5, soft))
+	scores := fwk.NodeScoreList{{}, {Name: "b"}}
+	require.NoError(t, w.plugin.NormalizeScore(w.ctx, w.begin(pod), pod, scores).AsError())
+	assert.Equal(t, fwk.NodeScoreList{{}, {Name: "b"}}, scores)
+}
+
 func TestNominatedPods(t *testing.T) {
 	for _, tc := range []struct {
 		name     string

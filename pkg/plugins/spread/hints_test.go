@@ -112,9 +112,10 @@ func TestSignatures(t *testing.T) {
 	replica := sign(func(*v1.Pod) {})
 	require.NotEmpty(t, replica)
 	assert.Equal(t, replica, sign(func(*v1.Pod) {}))
+	assert.Equal(t, replica, sign(func(pod *v1.Pod) { pod.Labels["index"] = "7" }))
 	for name, change := range map[string]func(*v1.Pod){
 		"namespace":  func(pod *v1.Pod) { pod.Namespace = "other" },
-		"labels":     func(pod *v1.Pod) { pod.Labels["app"] = "db" },
+		"revision":   func(pod *v1.Pod) { pod.Labels["pod-template-hash"] = "new" },
 		"constraint": func(pod *v1.Pod) { pod.Spec.TopologySpreadConstraints[0].MaxSkew = 2 },
 		"opt-out":    annotated(wellknown.SoftSpreadAnnotation, "Score"),
 	} {

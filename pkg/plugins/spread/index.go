@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/utils/lru"
 )
 
@@ -85,7 +86,7 @@ func (ix *index) sync(infos []fwk.NodeInfo) {
 		return
 	}
 	for i, info := range infos {
-		if info.GetGeneration() == ix.generations[i] {
+		if generationOf(info) == ix.generations[i] {
 			continue
 		}
 		entry, node := ix.nodes[i], info.Node()
@@ -96,6 +97,14 @@ func (ix *index) sync(infos []fwk.NodeInfo) {
 		ix.refresh(entry, info)
 		ix.generations[i] = entry.generation
 	}
+}
+
+// generationOf avoids a call through the interface, so that sync's cache misses can overlap.
+func generationOf(info fwk.NodeInfo) int64 {
+	if concrete, ok := info.(*framework.NodeInfo); ok {
+		return concrete.Generation
+	}
+	return info.GetGeneration()
 }
 
 // remap follows a change to the nodes themselves, after which no layout holds.

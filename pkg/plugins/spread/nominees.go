@@ -7,9 +7,10 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/tools/cache"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	fwk "k8s.io/kube-scheduler/framework"
+
+	"evenkeel.dev/evenkeel/pkg/plugins/internal/podwatch"
 )
 
 // nomination is a pod that waits for room on a node.
@@ -93,24 +94,7 @@ func (n *nominees) ahead(pod *v1.Pod, ix *index, infos []fwk.NodeInfo) []nominat
 
 // onPodChange calls handler for every pod event, and says whether the pod still waits for a node.
 func onPodChange(handle fwk.Handle, handler func(pod *v1.Pod, waiting bool)) error {
-	notify := func(obj any, exists bool) {
-		if tombstone, ok := obj.(cache.DeletedFinalStateUnknown); ok {
-			obj = tombstone.Obj
-		}
-		if pod, ok := obj.(*v1.Pod); ok {
-			handler(pod, exists && pod.Spec.NodeName == "")
-		}
-	}
-	_, err := handle.SharedInformerFactory().Core().V1().Pods().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc: func(obj any) { notify(obj, true) },
-		UpdateFunc: func(old, obj any) {
-			// A relist reports a pod that was recreated under its name as an update.
-			if old.(*v1.Pod).UID != obj.(*v1.Pod).UID {
-				notify(old, false)
-			}
-			notify(obj, true)
-		},
-		DeleteFunc: func(obj any) { notify(obj, false) },
-	})
+	exists := func(pod *v1.Pod) { handler(pod, pod.Spec.NodeName == "") }
+	_, err := podwatch.Watch(handle, podwatch.Handler{Added: exists, Updated: exists, Deleted: func(pod *v1.Pod) { handler(pod, false) }})
 	return err
 }

@@ -12,7 +12,6 @@ import (
 	"fmt"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -97,8 +96,10 @@ type signature struct {
 	Namespace   string
 	Owner       types.UID
 	Constraints []v1.TopologySpreadConstraint
-	SoftSpread  string
-	Defaulted   string
+	// Selectors stand for the pod's labels, which matter only through them.
+	Selectors  []string
+	SoftSpread string
+	Defaulted  string
 }
 
 // SignPod signs every pod, which keeps batching on. That is safe although a placement changes the
@@ -109,18 +110,26 @@ func (pl *Plugin) SignPod(_ context.Context, pod *v1.Pod) ([]fwk.SignFragment, *
 	if err != nil {
 		return nil, fwk.AsStatus(err)
 	}
+	constraints, err := pl.resolver.constraints(pod)
+	if err != nil {
+		return nil, fwk.NewStatus(fwk.Unschedulable, err.Error())
+	}
 	own := signature{
+		Owner:       ownerOf(pod),
 		Namespace:   pod.Namespace,
 		Constraints: pod.Spec.TopologySpreadConstraints,
 		SoftSpread:  pod.Annotations[wellknown.SoftSpreadAnnotation],
 		Defaulted:   pod.Annotations[wellknown.DefaultedTaintsPolicyAnnotation],
 	}
-	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
-		own.Owner = owner.UID
+	for _, c := range constraints {
+		selector := c.selector
+		if c.revision != nil {
+			selector = c.revision
+		}
+		own.Selectors = append(own.Selectors, selector.String())
 	}
 	return []fwk.SignFragment{
 		{Key: Name, Value: own},
-		{Key: fwk.LabelsSignerName, Value: pod.Labels},
 		{Key: fwk.TolerationsSignerName, Value: fwk.TolerationsSigner(pod)},
 		{Key: fwk.NodeAffinitySignerName, Value: affinity},
 		{Key: fwk.NodeSelectorSignerName, Value: pod.Spec.NodeSelector},

@@ -3,6 +3,7 @@ package spread
 import (
 	"context"
 	"math"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -51,6 +52,11 @@ func (pl *Plugin) NormalizeScore(_ context.Context, cs fwk.CycleState, _ *v1.Pod
 	if status != nil {
 		return status
 	}
+	// If a Service appeared since the batch began, its candidates were not scored by this plugin and
+	// come without names. Scoring only the last chosen node would draw every pod to it.
+	if slices.ContainsFunc(scores, func(score fwk.NodeScore) bool { return score.Name == "" }) {
+		return nil
+	}
 	nodes := make([]*nodeEntry, len(scores))
 	for i := range scores {
 		if node := s.cycle.index.byName[scores[i].Name]; node != nil && inEveryTopology(s.scored, node) {
@@ -74,6 +80,10 @@ func (pl *Plugin) NormalizeScore(_ context.Context, cs fwk.CycleState, _ *v1.Pod
 		switch {
 		case scores[i].Score == unscored:
 			scores[i].Score = 0
+		case s.tieBreak:
+			// Among otherwise equal nodes, the emptiest domain keeps the workload off its maxSkew. Every
+			// domain then stays open to the next pod, and so a batch's hints pass Filter.
+			scores[i].Score = 1 - min(1, scores[i].Score-least)
 		case most == 0:
 			scores[i].Score = fwk.MaxScore
 		default:

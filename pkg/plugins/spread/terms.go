@@ -130,13 +130,15 @@ type plan struct {
 	// perRevision: a hard constraint within the revision, then a soft one across revisions.
 	tiers    []term
 	promised int
-	// scored terms make the score.
-	scored []term
+	// scored terms make the score. For a pod with only hard constraints they are those, and the
+	// score only breaks ties.
+	scored   []term
+	tieBreak bool
 }
 
 func newPlan(ix *index, pod *v1.Pod, reach *podReach, constraints []constraint, enforce bool) plan {
 	var p plan
-	var hardInRevision, softAcrossRevisions []term
+	var hardInRevision, softAcrossRevisions, all []term
 	for _, c := range constraints {
 		l := layoutFor(ix, reach, c, constraints)
 		asWritten := newTerm(c, c.selector, pod, ix, l)
@@ -144,6 +146,7 @@ func newPlan(ix *index, pod *v1.Pod, reach *podReach, constraints []constraint, 
 		if c.revision != nil {
 			inRevision = newTerm(c, c.revision, pod, ix, l)
 		}
+		all = append(all, inRevision)
 		switch {
 		case c.hard:
 			p.hard = append(p.hard, asWritten)
@@ -161,6 +164,9 @@ func newPlan(ix *index, pod *v1.Pod, reach *podReach, constraints []constraint, 
 		p.tiers, p.promised = slices.Concat(p.scored, hardInRevision, softAcrossRevisions), len(p.scored)
 	} else {
 		p.scored = append(p.scored, hardInRevision...)
+	}
+	if len(p.scored) == 0 {
+		p.scored, p.tieBreak = all, true
 	}
 	return p
 }
