@@ -35,6 +35,8 @@ func (pl *Plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.
 		if status := a.evict(d); !status.IsSuccess() {
 			return nil, fwk.NewStatus(fwk.Unschedulable, "preemption: "+status.Message())
 		}
+		// The sweep may have woken the pod before the executor began to hold it back.
+		pl.waiting.update(pod, func(r *record) { r.asleep = true })
 		pl.event(pod, v1.EventTypeNormal, reasonPreempting, d.Message)
 	}
 	// The node is named even if it is the same, because the queue's copy of the pod may be too old

@@ -165,15 +165,12 @@ func (c *cluster) worthRetrying(r *record, now time.Time) bool {
 	case r.tolerations != nil && r.tolerations != c.classes.current.Load():
 		return true
 	}
-	return slices.ContainsFunc(r.budgets, c.mayHaveEased) || len(r.awaited) > 0 && c.waitIsOver(r)
+	return slices.ContainsFunc(r.budgets, c.changed) || len(r.awaited) > 0 && c.waitIsOver(r)
 }
 
-func (c *cluster) mayHaveEased(was *policyv1.PodDisruptionBudget) bool {
+func (c *cluster) changed(was *policyv1.PodDisruptionBudget) bool {
 	pdb, err := c.pdbs.PodDisruptionBudgets(was.Namespace).Get(was.Name)
-	if err != nil || pdb.UID != was.UID || pdb.Generation != was.Generation {
-		return true
-	}
-	return pdb.ResourceVersion != was.ResourceVersion && (allowed(pdb) > 0 || releasesUnready(pdb, 0))
+	return err != nil || pdb.ResourceVersion != was.ResourceVersion
 }
 
 // waitIsOver reports whether the awaited pods have all gone, or one is staying after all.
