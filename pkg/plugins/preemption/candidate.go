@@ -98,14 +98,6 @@ func byPromise(a, b *candidate) int {
 	return byName(a.pod(), b.pod())
 }
 
-// byImportance is the order in which upstream spares pods: highest priority, then longest running.
-func byImportance(a, b *candidate) int {
-	if order := cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(b.secondsRun, a.secondsRun)); order != 0 {
-		return order
-	}
-	return byName(b.pod(), a.pod())
-}
-
 func byName(a, b *v1.Pod) int {
 	return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name))
 }

@@ -139,8 +139,8 @@ func (a *attempt) checkNomination(statuses fwk.NodeToStatusReader) (*Decision, l
 		if slices.ContainsFunc(lingering, func(d departure) bool { return d.due.Before(a.now) && a.record.awaits(d) }) {
 			return nil, overdue
 		}
-		// As upstream, evict nobody else before the victims so far have gone.
-		if a.displacing || !slices.ContainsFunc(leaving, a.record.evicted) {
+		// As upstream, evict nobody else before the victims so far have gone, unless some were missed.
+		if a.displacing || a.record.failed || !slices.ContainsFunc(leaving, a.record.evicted) {
 			return nil, roomTaken
 		}
 	}

@@ -86,7 +86,7 @@ func (n *nodeSearch) run() *plan {
 	return n.best
 }
 
-func (n *nodeSearch) solve(mayAnchor bool) {
+func (n *nodeSearch) solve(tryAnchors bool) {
 	end := n.enumerate(true)
 	if end == refused {
 		if len(n.leaving) == 0 && met(&n.need, n.dimensions) && n.fits(nil) {
@@ -94,7 +94,7 @@ func (n *nodeSearch) solve(mayAnchor bool) {
 		}
 		if !n.fits(n.candidates) {
 			n.hopeless[n.refusal.Plugin()] = n.refusal
-			if mayAnchor {
+			if tryAnchors {
 				n.keepingAnchors()
 			}
 			return
@@ -221,13 +221,9 @@ func (n *nodeSearch) findForced() {
 // keepingAnchors searches a node that refuses the preemptor once all candidates are gone. If that
 // is for its required pod affinity, any one pod that satisfies the affinity can be kept.
 func (n *nodeSearch) keepingAnchors() {
-	terms := n.demand.pod.GetRequiredAffinityTerms()
-	if len(terms) == 0 {
-		return
-	}
 	all, need := slices.Clone(n.candidates), n.need
 	for i, anchor := range all {
-		if anchor.forced || slices.ContainsFunc(terms, func(t fwk.AffinityTerm) bool { return !t.Selector.Matches(labels.Set(anchor.pod().Labels)) }) {
+		if !n.mayAnchor(anchor) {
 			continue
 		}
 		if n.best != nil && n.steps >= n.stepLimit {
@@ -246,80 +242,15 @@ func (n *nodeSearch) keepingAnchors() {
 	n.candidates = all
 }
 
+// mayAnchor reports whether c has the labels that the preemptor's required pod affinity asks for.
+func (n *nodeSearch) mayAnchor(c *candidate) bool {
+	terms := n.demand.pod.GetRequiredAffinityTerms()
+	return len(terms) > 0 && !c.forced &&
+		!slices.ContainsFunc(terms, func(t fwk.AffinityTerm) bool { return !t.Selector.Matches(labels.Set(c.pod().Labels)) })
+}
+
 func without(candidates []*candidate, i int) []*candidate {
 	return slices.Concat(candidates[:i], candidates[i+1:])
-}
-
-// greedy makes up for an enumeration that was cut short. It tries the set that upstream would take,
-// and spares whichever victims of the best set are not needed.
-func (n *nodeSearch) greedy() {
-	order := slices.SortedFunc(slices.Values(n.candidates), byImportance)
-	var overBudget, others []*candidate
-	h := n.base
-	for _, c := range order {
-		before := h.OverBudget
-		if h = h.with(c); h.OverBudget > before {
-			overBudget = append(overBudget, c)
-		} else {
-			others = append(others, c)
-		}
-	}
-	for _, c := range order {
-		c.release()
-	}
-	order = slices.Concat(overBudget, others)
-
-	// If the filters accept the outcome of sparing by arithmetic, they would have led to the same.
-	if victims := n.spareByRoom(order); n.fits(victims) {
-		n.offer(victims)
-	} else if n.fits(order) {
-		n.offer(n.spareByFilters(order))
-	} else {
-		n.keepingAnchorGreedily(order)
-	}
-	if n.best != nil {
-		chosen := slices.DeleteFunc(order, func(c *candidate) bool { return !n.best.evicts(c) })
-		n.offer(n.spareByFilters(chosen))
-	}
-}
-
-// keepingAnchorGreedily is greedy's counterpart of keepingAnchors.
-func (n *nodeSearch) keepingAnchorGreedily(order []*candidate) {
-	if len(n.demand.pod.GetRequiredAffinityTerms()) == 0 {
-		return
-	}
-	for i := range order {
-		if rest := without(order, i); n.fits(rest) {
-			n.offer(n.spareByFilters(rest))
-			return
-		}
-	}
-}
-
-func (n *nodeSearch) spareByRoom(order []*candidate) (victims []*candidate) {
-	need := n.need
-	for _, c := range order {
-		n.take(&need, c, 1)
-	}
-	for _, c := range order {
-		if n.take(&need, c, -1); c.forced || !met(&need, n.dimensions) {
-			n.take(&need, c, 1)
-			victims = append(victims, c)
-		}
-	}
-	return victims
-}
-
-// spareByFilters spares, in order, each of a sufficient set of victims that it can.
-func (n *nodeSearch) spareByFilters(victims []*candidate) []*candidate {
-	for i := 0; i < len(victims); {
-		if rest := without(victims, i); n.fits(rest) {
-			victims = rest
-		} else {
-			i++
-		}
-	}
-	return victims
 }
 
 func (n *nodeSearch) take(need *vector, c *candidate, sign int64) {

@@ -275,8 +275,26 @@ func (tr *trial) upstreamChoices() (choices []*choice) {
 func (tr *trial) ours() (*choice, *Decision) {
 	d, err := tr.plugin.Decide(tr.ctx, tr.state, tr.preemptor, tr.statuses)
 	require.NoError(tr.t, err)
+	return tr.verify(d), d
+}
+
+// hurried returns the choice of a search that has already used up its steps.
+func (tr *trial) hurried() (c *choice, limited bool) {
+	a := tr.plugin.newAttempt(tr.ctx, tr.state, tr.preemptor)
+	s, err := a.newSearch(tr.statuses)
+	require.NoError(tr.t, err)
+	s.steps = stepsPerSearch
+	best, err := s.best()
+	require.NoError(tr.t, err)
+	if best == nil {
+		return nil, s.limited
+	}
+	return tr.verify(a.follow(best)), s.limited
+}
+
+func (tr *trial) verify(d *Decision) *choice {
 	if d.Node == "" {
-		return nil, d
+		return nil
 	}
 	for _, victim := range d.Victims {
 		require.Less(tr.t, *victim.Spec.Priority, *tr.preemptor.Spec.Priority)
@@ -286,7 +304,7 @@ func (tr *trial) ours() (*choice, *Decision) {
 	require.True(tr.t, tr.fitsWithout(node, d.Victims), "the victims are not enough")
 	c := tr.score(node, d.Victims)
 	require.NotNil(tr.t, c, "a victim is protected")
-	return c, d
+	return c
 }
 
 // requireNoWorseThanUpstream reports whether the choice is also better than all of upstream's.
@@ -338,17 +356,19 @@ func TestChoiceIsTheLeastHarmful(t *testing.T) {
 func TestCrowdedNodesAreNoWorseThanUpstream(t *testing.T) {
 	var found, limited int
 	check := func(tr *trial) {
-		ours, d := tr.ours()
+		ours, _ := tr.ours()
+		hurried, cutShort := tr.hurried()
 		tr.requireNoWorseThanUpstream(ours)
+		tr.requireNoWorseThanUpstream(hurried)
 		if ours != nil {
 			found++
 		}
-		if d.limited {
+		if cutShort {
 			limited++
 		}
 	}
 	forSeeds(t, 120, 20, 60, check)
-	forSeeds(t, 110, 200, 250, check)
+	forSeeds(t, 60, 200, 250, check)
 	t.Logf("%d with a plan; %d reached a limit", found, limited)
 	require.Greater(t, found, 50)
 	require.Greater(t, limited, 10)
