@@ -50,8 +50,9 @@ test-unit:
 		set -x; $(GO_TEST) $(UNIT_PACKAGES); \
 	fi
 
+# These build and run the commands, which the test cache cannot see.
 test-integration:
-	$(GO_TEST) -timeout 30m ./test/integration
+	$(GO_TEST) -count 1 -timeout 30m ./test/integration
 
 peers-tools:
 	$(GO) -C hack/peers build -o $(CURDIR)/bin/peers/descheduler sigs.k8s.io/descheduler/cmd/descheduler
