@@ -110,7 +110,7 @@ func (s *search) bound(sum *summary, node fwk.NodeInfo, h *Harm) bool {
 	dimensions := len(s.demand.resources)
 	s.demand.shortfall(sum, node, &need)
 	for i := range sum.going {
-		s.demand.adjust(&need, sum.going[i].info, -1)
+		s.demand.adjust(&need, sum.going[i].info.CalculateResource().Resource, -1)
 	}
 	if len(sum.going) > 0 && met(&need, dimensions) {
 		return true

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	policylisters "k8s.io/client-go/listers/policy/v1"
@@ -27,7 +28,13 @@ type cluster struct {
 	index    *index
 	budgets  budgets
 	bounds   []nodeBound // reused between searches
+	nominees map[podVersion]fwk.Resource
 	lastUsed time.Time
+}
+
+type podVersion struct {
+	uid        types.UID
+	generation int64
 }
 
 // The framework gives a plugin nothing that stands for its scheduler, but all profiles of one have
@@ -83,12 +90,26 @@ func (c *cluster) sync(snapshot fwk.NodeInfoLister, now time.Time) ([]fwk.NodeIn
 	return nodes, nil
 }
 
+// requestsOf returns a nominated pod's requests. The nominator hands out a new copy each time, and
+// adding them up again would be most of the work in a burst. c.mu must be held.
+func (c *cluster) requestsOf(nominee fwk.PodInfo) fwk.Resource {
+	const most = 10_000
+	key := podVersion{nominee.GetPod().UID, nominee.GetPod().Generation}
+	if c.nominees[key] == nil {
+		if c.nominees == nil || len(c.nominees) >= most {
+			c.nominees = map[podVersion]fwk.Resource{}
+		}
+		c.nominees[key] = nominee.CalculateResource().Resource
+	}
+	return c.nominees[key]
+}
+
 func (c *cluster) releaseIfIdle(now time.Time) {
 	if !c.mu.TryLock() {
 		return
 	}
 	defer c.mu.Unlock()
 	if now.Sub(c.lastUsed) > idleAfter {
-		c.index, c.budgets, c.bounds = nil, budgets{}, nil
+		c.index, c.budgets, c.bounds, c.nominees = nil, budgets{}, nil, nil
 	}
 }

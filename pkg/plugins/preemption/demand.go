@@ -126,9 +126,8 @@ func (d *demand) held(r *resident, room *vector) {
 	}
 }
 
-// adjust adds to need what a pod holds, or with a negative sign takes it off.
-func (d *demand) adjust(need *vector, pod fwk.PodInfo, sign int64) {
-	requests := pod.CalculateResource().Resource
+// adjust adds a pod's requests to need, or with a negative sign takes them off.
+func (d *demand) adjust(need *vector, requests fwk.Resource, sign int64) {
 	for dim, name := range d.resources {
 		need[dim] += sign * amount(requests, name)
 	}

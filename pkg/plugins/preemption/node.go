@@ -39,12 +39,12 @@ func (s *search) newNodeSearch(b *nodeBound) *nodeSearch {
 	s.demand.shortfall(sum, node, &n.need)
 	rivals := s.rivals(sum.name)
 	for _, rival := range rivals {
-		s.demand.adjust(&n.need, rival, 1)
+		s.demand.adjust(&n.need, s.cluster.requestsOf(rival), 1)
 	}
 	if len(sum.going) > 0 {
 		n.leaving, n.lingering = s.departures(node, len(rivals) > 0 || sum.name == s.record.node)
 		for _, d := range n.leaving {
-			s.demand.adjust(&n.need, d.info, -1)
+			s.demand.adjust(&n.need, d.info.CalculateResource().Resource, -1)
 		}
 	}
 

@@ -41,8 +41,11 @@ func (s *search) obstacles() *obstacles {
 		budgets: map[string]*policyv1.PodDisruptionBudget{},
 		classes: sets.New[string](), lingering: sets.New[string](), refusals: sets.New[string](),
 	}
+	anyProtection := len(s.cluster.budgets.byUID)+len(s.tolerations) > 0
 	for i := range s.bounds {
-		s.newNodeSearch(&s.bounds[i]).blame(o)
+		if b := &s.bounds[i]; anyProtection || len(s.cluster.index.nodes[b.index].going) > 0 {
+			s.newNodeSearch(b).blame(o)
+		}
 	}
 	for _, status := range s.hopeless {
 		o.refusals.Insert(status.Reasons()...)
@@ -65,7 +68,7 @@ func (n *nodeSearch) blame(o *obstacles) {
 		n.take(&need, c, 1)
 	}
 	for _, d := range n.lingering {
-		n.demand.adjust(&need, d.info, -1)
+		n.demand.adjust(&need, d.info.CalculateResource().Resource, -1)
 	}
 	if !met(&need, n.dimensions) {
 		return

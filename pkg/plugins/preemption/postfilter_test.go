@@ -13,11 +13,16 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
+	schedulingv1beta1 "k8s.io/api/scheduling/v1beta1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
+	featuregatetesting "k8s.io/component-base/featuregate/testing"
 	extenderv1 "k8s.io/kube-scheduler/extender/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/apis/core/validation"
+	"k8s.io/kubernetes/pkg/features"
 	upstream "k8s.io/kubernetes/pkg/scheduler/framework/preemption"
 	"k8s.io/utils/ptr"
 )
@@ -431,4 +436,20 @@ func TestAPodGroupMayNotBreakABudget(t *testing.T) {
 	_, err = evict(w.ctx, group, group, running("victim", 1), Name)
 	require.NoError(t, err)
 	assert.Equal(t, 1, evicted)
+}
+
+func TestAPodGroupGoesAsAWhole(t *testing.T) {
+	featuregatetesting.SetFeatureGateDuringTest(t, utilfeature.DefaultFeatureGate, features.GenericWorkload, true)
+	w := newWorld(t, setup{})
+	w.cache.AddPodGroup(&schedulingv1beta1.PodGroup{
+		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: "train"},
+		Spec:       schedulingv1beta1.PodGroupSpec{DisruptionMode: &schedulingv1beta1.DisruptionMode{All: &schedulingv1beta1.AllDisruptionMode{}}},
+	})
+	member := func(pod *v1.Pod) { pod.Spec.SchedulingGroup = &v1.PodSchedulingGroup{PodGroupName: ptr.To("train")} }
+	w.addNode("a", 1, running("member-a", 1, member))
+	w.addNode("small", 0, running("member-b", 0, member, app("web")))
+	assert.Equal(t, []string{"member-a", "member-b"}, namesOf(w.decide(pending("preemptor", 1)).Victims))
+
+	w.setBudget(newBudget("web", 1, 1))
+	assert.Empty(t, w.decide(pending("preemptor", 1)).Node)
 }

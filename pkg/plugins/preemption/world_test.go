@@ -18,12 +18,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/features"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config/latest"
 	schedcache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
@@ -87,7 +89,7 @@ func newWorld(t testing.TB, s setup) *world {
 		t: t, ctx: ctx, setup: s,
 		clock:     clocktesting.NewFakeClock(epoch),
 		client:    fake.NewSimpleClientset(s.classes...),
-		cache:     schedcache.New(ctx, nil, false, false),
+		cache:     schedcache.New(ctx, nil, utilfeature.DefaultFeatureGate.Enabled(features.GenericWorkload), false),
 		snapshot:  schedcache.NewEmptySnapshot(),
 		events:    events.NewFakeRecorder(100_000),
 		nominated: map[string][]fwk.PodInfo{},
@@ -143,6 +145,7 @@ func (w *world) startProfile() {
 		frameworkruntime.WithInformerFactory(w.informers),
 		frameworkruntime.WithSnapshotSharedLister(w.snapshot),
 		frameworkruntime.WithMutableSnapshotLister(w.snapshot),
+		frameworkruntime.WithPodGroupManager(w.cache),
 		frameworkruntime.WithPodNominator(w),
 		frameworkruntime.WithPodActivator(w),
 		frameworkruntime.WithEventRecorder(w.events),
