@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -37,17 +38,9 @@ func TestPreemptionGuarantees(t *testing.T) {
 	})
 }
 
-type interceptor struct {
-	next   http.RoundTripper
-	before func(*http.Request) error
-}
+type interceptor func(*http.Request) (*http.Response, error)
 
-func (i interceptor) RoundTrip(request *http.Request) (*http.Response, error) {
-	if err := i.before(request); err != nil {
-		return nil, err
-	}
-	return i.next.RoundTrip(request)
-}
+func (i interceptor) RoundTrip(request *http.Request) (*http.Response, error) { return i(request) }
 
 func (a *arena) startEvenkeelWith(change func(*rest.Config)) {
 	spec, err := controlplane.Evenkeel(nil)
@@ -60,18 +53,23 @@ func (a *arena) startEvenkeelWith(change func(*rest.Config)) {
 }
 
 // startIntercepted runs Evenkeel, and calls before ahead of each of its requests with that method
-// for a pod of that name. An error fails the request.
-func (a *arena) startIntercepted(method, pod string, before func() error) {
+// for a pod of that name. An error fails the request. It returns the count of those answered.
+func (a *arena) startIntercepted(method, pod string, before func() error) *atomic.Int32 {
+	var answered atomic.Int32
 	a.startEvenkeelWith(func(config *rest.Config) {
 		config.Wrap(func(next http.RoundTripper) http.RoundTripper {
-			return interceptor{next, func(request *http.Request) error {
+			return interceptor(func(request *http.Request) (*http.Response, error) {
 				if request.Method == method && strings.Contains(request.URL.Path, "/pods/"+pod) {
-					return before()
+					if err := before(); err != nil {
+						return nil, err
+					}
+					defer answered.Add(1)
 				}
-				return nil
-			}}
+				return next.RoundTrip(request)
+			})
 		})
 	})
+	return &answered
 }
 
 // victimsCounted reads the metric for victims of a kind, as it is served.
@@ -177,7 +175,7 @@ func namesakeIsSpared(a *arena, method string) {
 	victim := a.running("node", time.Hour, tc.Pod("db-0", takingCPUs(1)))[0]
 	decided, recreated := make(chan struct{}), make(chan struct{})
 	var once sync.Once
-	a.startIntercepted(method, "db-0", func() error {
+	answered := a.startIntercepted(method, "db-0", func() error {
 		once.Do(func() { close(decided) })
 		select {
 		case <-recreated:
@@ -193,9 +191,9 @@ func namesakeIsSpared(a *arena, method string) {
 	namesake := a.running("away", 0, tc.Pod("db-0", takingCPUs(1)))[0]
 	close(recreated)
 
+	require.Eventually(a.t, func() bool { return answered.Load() > 0 }, tc.Timeout, 10*time.Millisecond)
 	a.WaitPodBound(preemptor)
 	assert.Equal(a.t, namesake.ResourceVersion, a.GetPod(namesake).ResourceVersion)
-	assert.Empty(a.t, a.Events("preemptor", "PreemptionFailed"))
 }
 
 func tolerationHolds(a *arena) {

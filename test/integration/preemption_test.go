@@ -243,7 +243,7 @@ func budgetThatAllowsNothing(a *arena) {
 	require.Empty(a.t, a.victims())
 
 	a.relaxBudget("guard", 0)
-	a.countBudget("guard", 1)
+	a.StartControllers(controlplane.Disruption)
 	assert.Equal(a.t, []string{"web"}, a.land(tc.App("preemptor"), 1))
 }
 
