@@ -119,10 +119,10 @@ func TestSpreadByHostBesideMasters(t *testing.T) {
 	}
 }
 
-// schedulerCounter sums a counter of the schedulers in this process.
+// schedulerCounter reads a counter of the profile evenkeel, over all schedulers of this process.
 func schedulerCounter(t *testing.T, name, label, value string) float64 {
 	t.Helper()
-	values, err := testutil.GetCounterValuesFromGatherer(legacyregistry.DefaultGatherer, name, map[string]string{}, label)
+	values, err := testutil.GetCounterValuesFromGatherer(legacyregistry.DefaultGatherer, name, map[string]string{"profile": wellknown.SchedulerName}, label)
 	if err != nil {
 		return 0
 	}
@@ -172,6 +172,19 @@ func TestSpreadHoldsWhileBatching(t *testing.T) {
 	c.WaitBound(tc.App("web"), 200)
 	assert.LessOrEqual(t, c.CountByLabel(tc.App("web"), v1.LabelTopologyZone).Skew(3), 3)
 	assert.Greater(t, hits(), before)
+}
+
+func TestSpreadScoreIsNotLeftStaleByABatch(t *testing.T) {
+	c := tc.New(t)
+	c.CreateNodes(zonedNodes(10)...)
+	// A node takes one replica, so a batch never ranks its candidates afresh.
+	options := []tc.PodOption{tc.InApp("web"), tc.Request(v1.ResourceCPU, "9")}
+	c.CreatePods(tc.Pod("in-b", append(options, tc.OnNode("b-0"))...), tc.Pod("in-c", append(options, tc.OnNode("c-0"))...))
+	c.StartEvenkeel(tc.PluginConfig(spread.Name, "{softSpread: Score}"))
+
+	c.CreatePods(tc.Pods("web", 10, append(options, tc.SoftSpread(v1.LabelTopologyZone, 1))...)...)
+	c.WaitBound(tc.App("web"), 12)
+	assert.Equal(t, []int{4, 4, 4}, c.CountByLabel(tc.App("web"), v1.LabelTopologyZone).Sorted())
 }
 
 // Each change has to wake the pod: the wait is shorter than the queue's own periodic retry.

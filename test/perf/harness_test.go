@@ -73,6 +73,10 @@ func BenchmarkPerfScheduling(b *testing.B) {
 					return err
 				}
 			}
+			// This is the harness's only hook on the scheduler, and may run more than once. No pod exists yet.
+			if under == evenkeel && placed.informers == nil {
+				plugins.Attach(sched)
+			}
 			return placed.watch(sched.Profiles[v1.DefaultSchedulerName].SharedInformerFactory())
 		}))
 	r := result{Workload: w.name, Variant: under, PeakHeapMiB: stopSampling()}

@@ -111,13 +111,17 @@ func TestSignatures(t *testing.T) {
 	}
 	replica := sign(func(*v1.Pod) {})
 	require.NotEmpty(t, replica)
+	optOut := annotated(wellknown.SoftSpreadAnnotation, "Score")
+	assert.Empty(t, sign(optOut))
+	w.plugin.PromiseFreshHints()
+	assert.NotEmpty(t, sign(optOut))
 	assert.Equal(t, replica, sign(func(*v1.Pod) {}))
 	assert.Equal(t, replica, sign(func(pod *v1.Pod) { pod.Labels["index"] = "7" }))
 	for name, change := range map[string]func(*v1.Pod){
 		"namespace":  func(pod *v1.Pod) { pod.Namespace = "other" },
 		"revision":   func(pod *v1.Pod) { pod.Labels["pod-template-hash"] = "new" },
 		"constraint": func(pod *v1.Pod) { pod.Spec.TopologySpreadConstraints[0].MaxSkew = 2 },
-		"opt-out":    annotated(wellknown.SoftSpreadAnnotation, "Score"),
+		"opt-out":    optOut,
 	} {
 		assert.NotEqual(t, replica, sign(change), name)
 	}

@@ -10,18 +10,15 @@ package spread
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 
-	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/feature"
 	"k8s.io/utils/lru"
-
-	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
 
 // Name is the plugin's name in the registry and in scheduler configurations.
@@ -58,6 +55,8 @@ type Plugin struct {
 	cordons  *cordonWatch
 	// lostWitnesses counts, by pod UID, the cycles that failed although the probe had found a node.
 	lostWitnesses *lru.Cache
+
+	staleHintsDropped atomic.Bool
 }
 
 // New is the plugin's factory.
@@ -90,48 +89,3 @@ func New(ctx context.Context, obj runtime.Object, handle fwk.Handle) (fwk.Plugin
 
 // Name implements fwk.Plugin.
 func (pl *Plugin) Name() string { return Name }
-
-// signature is what the plugin reads of a pod, beyond the fragments that the framework names.
-type signature struct {
-	Namespace   string
-	Owner       types.UID
-	Constraints []v1.TopologySpreadConstraint
-	// Selectors stand for the pod's labels, which matter only through them.
-	Selectors  []string
-	SoftSpread string
-	Defaulted  string
-}
-
-// SignPod signs every pod, which keeps batching on. That is safe although a placement changes the
-// counts of a whole domain: a batch's hint still passes Filter, and NormalizeScore scores all
-// candidates from the current counts.
-func (pl *Plugin) SignPod(_ context.Context, pod *v1.Pod) ([]fwk.SignFragment, *fwk.Status) {
-	affinity, err := fwk.NodeAffinitySigner(pod)
-	if err != nil {
-		return nil, fwk.AsStatus(err)
-	}
-	constraints, err := pl.resolver.constraints(pod)
-	if err != nil {
-		return nil, fwk.NewStatus(fwk.Unschedulable, err.Error())
-	}
-	own := signature{
-		Owner:       ownerOf(pod),
-		Namespace:   pod.Namespace,
-		Constraints: pod.Spec.TopologySpreadConstraints,
-		SoftSpread:  pod.Annotations[wellknown.SoftSpreadAnnotation],
-		Defaulted:   pod.Annotations[wellknown.DefaultedTaintsPolicyAnnotation],
-	}
-	for _, c := range constraints {
-		selector := c.selector
-		if c.revision != nil {
-			selector = c.revision
-		}
-		own.Selectors = append(own.Selectors, selector.String())
-	}
-	return []fwk.SignFragment{
-		{Key: Name, Value: own},
-		{Key: fwk.TolerationsSignerName, Value: fwk.TolerationsSigner(pod)},
-		{Key: fwk.NodeAffinitySignerName, Value: affinity},
-		{Key: fwk.NodeSelectorSignerName, Value: pod.Spec.NodeSelector},
-	}, nil
-}

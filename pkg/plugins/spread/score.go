@@ -57,6 +57,7 @@ func (pl *Plugin) NormalizeScore(_ context.Context, cs fwk.CycleState, _ *v1.Pod
 	if slices.ContainsFunc(scores, func(score fwk.NodeScore) bool { return score.Name == "" }) {
 		return nil
 	}
+	s.cycle.scored = true
 	nodes := make([]*nodeEntry, len(scores))
 	for i := range scores {
 		if node := s.cycle.index.byName[scores[i].Name]; node != nil && inEveryTopology(s.scored, node) {

@@ -41,6 +41,8 @@ type cycle struct {
 	probe func() *witness
 	// found is the probe's result, if it ran.
 	found *witness
+	// scored is set once the candidates have been scored from this cycle's counts.
+	scored bool
 }
 
 // Clone implements fwk.StateData.
@@ -108,10 +110,11 @@ func (pl *Plugin) newState(ctx context.Context, cs fwk.CycleState, pod *v1.Pod, 
 // enforces reports whether the pod's soft constraints rank above all scores. In a pod group's
 // cycle they cannot, since the witness may lie outside the group's placement.
 func (pl *Plugin) enforces(cs fwk.CycleState, pod *v1.Pod) bool {
-	return pl.args.SoftSpread == Enforce &&
-		pod.Annotations[wellknown.SoftSpreadAnnotation] != string(Score) &&
-		!cs.IsPodGroupSchedulingCycle() &&
-		pl.witnessesLost(pod) < maxLostWitnesses
+	return pl.wantsEnforcement(pod) && !cs.IsPodGroupSchedulingCycle() && pl.witnessesLost(pod) < maxLostWitnesses
+}
+
+func (pl *Plugin) wantsEnforcement(pod *v1.Pod) bool {
+	return pl.args.SoftSpread == Enforce && pod.Annotations[wellknown.SoftSpreadAnnotation] != string(Score)
 }
 
 func (s *state) expect(nominated []nomination) {
