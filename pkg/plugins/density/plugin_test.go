@@ -271,29 +271,36 @@ func TestGaugesAndMemoryFollowTheCluster(t *testing.T) {
 	assert.False(t, cached || vacant)
 }
 
-// BenchmarkFilterAndScore reports the cost for one node of 5,000, with rules and 20 DaemonSets.
+// BenchmarkFilterAndScore reports the cost for one node, with rules and 20 DaemonSets.
 func BenchmarkFilterAndScore(b *testing.B) {
-	f := newFixture(b, "{podsPerCore: 10, rules: [{nodeSelector: {matchLabels: {family: a}}, maxPods: 50, reserved: {cpu: 2}}]}")
-	for i := range 5000 {
-		node := newNode(fmt.Sprint("node-", i), map[string]string{"family": string(rune('a' + i%2))})
-		require.NoError(b, f.factory.Core().V1().Nodes().Informer().GetStore().Add(node))
-	}
-	for i := range 20 {
-		f.put(newDaemonSet(fmt.Sprint("agent-", i), asks("cpu", "50m")))
-	}
-	f.monitor.tick()
-	pod, ctx := newPod("p", asks("cpu", "100m")), b.Context()
-	state, _ := f.begin(pod)
-	nodes, err := f.snapshot.List()
-	require.NoError(b, err)
-	b.ReportAllocs()
-	for i := 0; b.Loop(); i++ {
-		node := nodes[i%len(nodes)]
-		if status := f.Filter(ctx, state, pod, node); status != nil {
-			b.Fatal(status)
-		}
-		if _, status := f.Score(ctx, state, pod, node); status != nil {
-			b.Fatal(status)
-		}
+	for _, size := range []struct{ nodes, pods int }{{500, 5000}, {5000, 50_000}, {5000, 150_000}, {15_000, 150_000}} {
+		b.Run(fmt.Sprintf("nodes=%d/pods=%d", size.nodes, size.pods), func(b *testing.B) {
+			f := newFixture(b, "{podsPerCore: 10, rules: [{nodeSelector: {matchLabels: {family: a}}, maxPods: 60, reserved: {cpu: 2}}]}")
+			for i := range size.nodes {
+				node := newNode(fmt.Sprint("node-", i), map[string]string{"family": string(rune('a' + i%2))})
+				require.NoError(b, f.factory.Core().V1().Nodes().Informer().GetStore().Add(node))
+			}
+			for i := range size.pods {
+				require.NoError(b, f.monitor.podIndex.Add(newPod(fmt.Sprint("pod-", i), on(fmt.Sprint("node-", i%size.nodes)))))
+			}
+			for i := range 20 {
+				f.put(newDaemonSet(fmt.Sprint("agent-", i), asks("cpu", "50m")))
+			}
+			f.monitor.tick()
+			pod, ctx := newPod("p", asks("cpu", "100m")), b.Context()
+			state, _ := f.begin(pod)
+			nodes, err := f.snapshot.List()
+			require.NoError(b, err)
+			b.ReportAllocs()
+			for i := 0; b.Loop(); i++ {
+				node := nodes[i%len(nodes)]
+				if status := f.Filter(ctx, state, pod, node); status != nil {
+					b.Fatal(status)
+				}
+				if _, status := f.Score(ctx, state, pod, node); status != nil {
+					b.Fatal(status)
+				}
+			}
+		})
 	}
 }

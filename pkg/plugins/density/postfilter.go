@@ -1,6 +1,7 @@
 package density
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -23,8 +24,9 @@ type diagnosis struct {
 	// full are the nodes that would take the pod but for their cap, reservation or holds, and
 	// where a new node of the same kind would take it.
 	full []string
-	// example is the reason of a node that its cap or reservation alone refused.
-	example string
+	// example is the reason of a node that its cap or reservation alone refused, and unsignalled
+	// that of one which is not among the full.
+	example, unsignalled string
 	// skewed is set if a spread constraint ruled out some node.
 	skewed bool
 }
@@ -86,21 +88,30 @@ func (pl *plugin) diagnose(ctx context.Context, state fwk.CycleState, pod *v1.Po
 			continue
 		}
 		rules := pl.rulesFor(nodeInfo.Node())
-		l, replaceable := rules.limitOf(status), rules.couldEverTake(&s.demand)
-		news := l > d.nearest || d.example == "" && l <= limitReserved || pl.args.SignalAutoscaler && replaceable
+		l := rules.limitOf(status)
+		news := l > d.nearest || d.example == "" && l <= limitReserved || pl.args.SignalAutoscaler
 		// A profile may run other filters after this one.
 		if l == noLimit || !news || !pl.handle.RunFilterPlugins(ctx, others, pod, nodeInfo).IsSuccess() {
 			continue
 		}
-		d.nearest = max(d.nearest, l)
-		if d.example == "" && l <= limitReserved {
-			d.example = rules.reason(l)
-		}
-		if replaceable {
-			d.full = append(d.full, nodeInfo.Node().Name)
-		}
+		d.add(rules, l, rules.couldEverTake(&s.demand) || l == limitCap && rules.closedAfterUse(nodeInfo))
 	}
 	return d, nil
+}
+
+// add notes a node that only this plugin refuses.
+func (d *diagnosis) add(rules *nodeRules, l limit, replaceable bool) {
+	d.nearest = max(d.nearest, l)
+	if replaceable {
+		d.full = append(d.full, rules.node.Name)
+	}
+	if l > limitReserved {
+		return
+	}
+	d.example = cmp.Or(d.example, rules.reason(l))
+	if !replaceable {
+		d.unsignalled = rules.reason(l)
+	}
 }
 
 // warningFor returns the reason and text of an event if no autoscaler will help the pod.
@@ -111,8 +122,9 @@ func (pl *plugin) warningFor(logger klog.Logger, pod *v1.Pod, d diagnosis) (reas
 	case !pl.args.SignalAutoscaler:
 		return eventAutoscalerBlind, fmt.Sprintf("An autoscaler will not add a node for this pod, because it cannot see the limit that blocks it: %s. "+
 			"Turn on PodDensity signalAutoscaler, or set the same limit in the kubelet", d.example)
-	case len(d.full) == 0:
-		return eventSignalIneffective, fmt.Sprintf("No autoscaler is signalled for this pod, because a new node of the same kind would refuse it too: %s", d.example)
+	case d.unsignalled != "":
+		return eventSignalIneffective, fmt.Sprintf("An autoscaler will not add a node for this pod, because it sees room on a node that is not signalled, "+
+			"as a new node of the same kind would refuse it too: %s", d.unsignalled)
 	case corev1helpers.TolerationsTolerateTaint(logger, pod.Spec.Tolerations, &fullTaint, false):
 		return eventSignalIneffective, fmt.Sprintf("An autoscaler will not add a node for this pod, because it tolerates the taint %s that marks full nodes. "+
 			"Narrow its tolerations, or set the same limit in the kubelet", fullTaint.Key)

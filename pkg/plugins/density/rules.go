@@ -3,6 +3,7 @@ package density
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -12,6 +13,8 @@ import (
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	fwk "k8s.io/kube-scheduler/framework"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
+
+	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
 
 const (
@@ -39,6 +42,14 @@ func (l limit) String() string {
 }
 
 const reasonRoomSoon = "node(s) need not evict, as another has room once its pods have started (PodDensity maxStarting)"
+
+const reasonStartingEnd = " starting pod(s) (PodDensity maxStarting)"
+
+// WaitsForStarts reports whether a status is this plugin's refusal of a node that has room, and will
+// take the pod once others there have started.
+func WaitsForStarts(status *fwk.Status) bool {
+	return status.IsRejected() && status.Plugin() == Name && strings.HasSuffix(status.Message(), reasonStartingEnd)
+}
 
 // demand is all that the limits need to know of a pod.
 type demand struct {
@@ -113,7 +124,7 @@ func (r *nodeRules) reason(l limit) string {
 	case limitHold:
 		reason = "node(s) hold their remaining room for DaemonSet pods that have not arrived (PodDensity)"
 	case limitStarting:
-		reason = fmt.Sprintf("node(s) reached the limit of %d starting pod(s) (PodDensity maxStarting)", r.MaxStarting)
+		reason = fmt.Sprintf("node(s) reached the limit of %d%s", r.MaxStarting, reasonStartingEnd)
 	}
 	r.reasons[l].Store(&reason)
 	return reason
@@ -186,6 +197,14 @@ func (r *nodeRules) eatsReserved(d *demand, requested *resources) bool {
 // DaemonSet pods, as a new node of the same kind would.
 func (r *nodeRules) couldEverTake(d *demand) bool {
 	return len(r.daemons) < r.Cap && fits(&d.requests, &r.usable, &r.daemonTotal, &nothing)
+}
+
+// closedAfterUse reports whether the node's label was lowered to close it: it holds a pod that
+// a node born with that label would have refused. A new node will not have the label.
+func (r *nodeRules) closedAfterUse(nodeInfo fwk.NodeInfo) bool {
+	_, labelled := r.node.Labels[wellknown.MaxPodsLabel]
+	return labelled && r.LabelError == nil && r.Cap <= len(r.daemons) &&
+		slices.ContainsFunc(nodeInfo.GetPods(), func(p fwk.PodInfo) bool { return !Exempt(p.GetPod()) })
 }
 
 func (r *nodeRules) checkStarting(nodeInfo fwk.NodeInfo, now time.Time) verdict {

@@ -140,6 +140,42 @@ func TestAnsweredSignalStaysUntilThereIsRoom(t *testing.T) {
 	assert.False(t, f.signalled("n"), "full again, but no pod waits")
 }
 
+func TestSignalStaysWhileTheNewNodeStartsItsPods(t *testing.T) {
+	f, pod := newFixture(t, "{signalAutoscaler: true, maxPods: 2, maxStarting: 1}"), newPod("p")
+	f.put(newNode("n", nil))
+	f.fill("n", 2)
+	f.refuse(pod, nil)
+	f.pass(time.Minute)
+	require.True(t, f.signalled("n"))
+
+	f.put(newNode("new", nil), newPod("starting", on("new"), scheduled(f.clock.Now())))
+	f.refuse(pod, nil)
+	f.pass(0)
+	f.pass(time.Minute)
+	assert.True(t, f.signalled("n"))
+	assert.False(t, f.signalled("new"))
+}
+
+func TestSignalOnAClosedNode(t *testing.T) {
+	for name, pods := range map[string]int{"that was in use": 1, "that may have been born closed": 0} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, signalArgs)
+			f.put(newNode("n", nil), newNode("closed", capped("0")))
+			f.fill("n", 2)
+			f.fill("closed", pods)
+			f.refuse(newPod("p"), nil)
+			f.pass(time.Minute)
+			assert.True(t, f.signalled("n"))
+			assert.Equal(t, pods > 0, f.signalled("closed"))
+			if pods > 0 {
+				assert.Empty(t, f.takeEvents())
+			} else {
+				f.requireEvent(eventSignalIneffective, "pod cap of 0")
+			}
+		})
+	}
+}
+
 func TestSignalForReservedLastsWhileThePodWaits(t *testing.T) {
 	f := newFixture(t, "{signalAutoscaler: true, reserved: {cpu: 2}}")
 	f.put(newNode("n", nil))

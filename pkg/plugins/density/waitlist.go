@@ -47,6 +47,9 @@ type waitlist struct {
 	mu     sync.Mutex
 	pods   map[types.UID]*waiter
 	claims map[claimKey][]*claim
+	// answered are the claims of pods that have found room since the last review, and now wait only
+	// for others to start there.
+	answered []*claim
 }
 
 var claimSeed = maphash.MakeSeed()
@@ -63,6 +66,9 @@ func (l *waitlist) put(uid types.UID, w *waiter, d demand, full []string) *waite
 	}
 	previous := l.pods[uid]
 	l.pods[uid] = w
+	if previous != nil && previous.claim != nil && w.limit == limitStarting {
+		l.answered = append(l.answered, previous.claim)
+	}
 	return previous
 }
 
@@ -138,6 +144,8 @@ func (m *monitor) reviewWaiters(now time.Time) waits {
 			sum.open.Insert(w.claim)
 		}
 	}
+	sum.answered.Insert(l.answered...)
+	l.answered = nil
 	sum.open.Delete(nil)
 	sum.answered.Delete(nil)
 	l.keepClaims(sum.open)
