@@ -13,6 +13,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/utils/ptr"
 
+	"evenkeel.dev/evenkeel/pkg/plugins/density"
 	"evenkeel.dev/evenkeel/pkg/plugins/spread"
 )
 
@@ -123,6 +124,11 @@ func (a *attempt) checkNomination(statuses fwk.NodeToStatusReader) (*Decision, l
 	name := a.record.node
 	if name == "" {
 		return nil, notLost
+	}
+	if !a.displacing && density.WaitsForStarts(statuses.Get(name)) {
+		// The room is free. Giving the nomination up would let another pod take it.
+		message := fmt.Sprintf("waiting for pods to start on node %s", name)
+		return &Decision{Node: name, Message: message, retryAt: a.now.Add(recheckAfter), kept: true}, notLost
 	}
 	node, err := a.handle.SnapshotSharedLister().NodeInfos().Get(name)
 	if err != nil || statuses.Get(name).Code() != fwk.Unschedulable {

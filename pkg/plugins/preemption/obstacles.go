@@ -9,15 +9,12 @@ import (
 
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"evenkeel.dev/evenkeel/pkg/plugins/density"
 )
 
-const (
-	// recheckAfter is when a pod is tried again if what stops it can end without any event for it.
-	recheckAfter = 10 * time.Second
-	// densityPlugin has limits that end with time. A pod that an earlier filter refused does not get
-	// its queueing hints.
-	densityPlugin = "PodDensity"
-)
+// recheckAfter is when a pod is tried again if what stops it can end without any event for it.
+const recheckAfter = 10 * time.Second
 
 // obstacles says why a search found no plan.
 type obstacles struct {
@@ -49,7 +46,8 @@ func (s *search) obstacles() *obstacles {
 	}
 	for _, status := range s.hopeless {
 		o.refusals.Insert(status.Reasons()...)
-		if status.Plugin() == densityPlugin {
+		// Its limits end with time, and a pod that an earlier filter refused does not get its queueing hints.
+		if status.Plugin() == density.Name {
 			o.retryBy(s.now.Add(recheckAfter))
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	schedmetrics "k8s.io/kubernetes/pkg/scheduler/metrics"
@@ -38,6 +40,8 @@ func (pl *Plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.
 		// The sweep may have woken the pod before the executor began to hold it back.
 		pl.waiting.update(pod, func(r *record) { r.asleep = true })
 		pl.event(pod, v1.EventTypeNormal, reasonPreempting, d.Message)
+	} else if d.Node != "" && !d.kept {
+		a.wakeOutranked(d.Node)
 	}
 	// The node is named even if it is the same, because the queue's copy of the pod may be too old
 	// to show it.
@@ -46,6 +50,20 @@ func (pl *Plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.
 		code = fwk.Unschedulable
 	}
 	return framework.NewPostFilterResultWithNominatedNode(d.Node), fwk.NewStatus(code, "preemption: "+d.Message)
+}
+
+// wakeOutranked has the pods of lower priority that are nominated to a node check that they still
+// fit there. After evictions the executor sees to them, but it does not run if there is no victim.
+func (a *attempt) wakeOutranked(node string) {
+	lower := map[string]*v1.Pod{}
+	for _, info := range a.handle.NominatedPodsForNode(node) {
+		if pod := info.GetPod(); corev1helpers.PodPriority(pod) < a.priority {
+			lower[nameOf(pod)] = pod
+		}
+	}
+	if len(lower) > 0 {
+		a.handle.Activate(klog.FromContext(a.ctx), lower)
+	}
 }
 
 // report raises the events and metrics for what has changed since the pod's last cycle.

@@ -152,6 +152,23 @@ func TestNominations(t *testing.T) {
 		assert.Equal(t, []string{"second"}, w.preempt(pod).evicted)
 		assert.Equal(t, 1, w.plugin.waiting.get(pod).rounds)
 	})
+	t.Run("are checked at once when a higher priority takes the room with no victim", func(t *testing.T) {
+		w, pod := newWorld(t, setup{}), pending("preemptor", 1)
+		w.addNode("node", 1, running("leaving", 1, dueIn(time.Minute)))
+		require.Equal(t, "node", w.preempt(pod).node)
+		require.False(t, w.wasActivated(pod))
+		require.Equal(t, "node", w.preempt(pending("higher", 1, priority(2000))).node)
+		assert.True(t, w.wasActivated(pod))
+	})
+	t.Run("hold the freed room while other pods start", func(t *testing.T) {
+		w, pod := newWorld(t, setup{densityArgs: "{maxStarting: 1}"}), pending("preemptor", 1)
+		// PodDensity has the real clock.
+		starting := running("starting", 1, priority(2000), unready, age(-time.Since(epoch)))
+		w.addNode("node", 2, running("victim", 1), starting)
+		require.Equal(t, []string{"victim"}, w.preempt(pod).evicted)
+		w.remove("victim")
+		assert.Equal(t, outcome{node: "node", message: "preemption: waiting for pods to start on node node"}, w.preempt(pod))
+	})
 	t.Run("are forgotten with their pod", func(t *testing.T) {
 		w, pod := nominated(t)
 		w.bind("a", pod.DeepCopy())

@@ -68,6 +68,7 @@ type world struct {
 	mu               sync.Mutex
 	nominated        map[string][]fwk.PodInfo
 	deleted          []string
+	activated        []string
 	deleteError      func(name string) error
 }
 
@@ -157,7 +158,19 @@ func (w *world) startProfile() {
 	require.NoError(w.t, err)
 }
 
-func (w *world) Activate(klog.Logger, map[string]*v1.Pod) {}
+func (w *world) Activate(_ klog.Logger, pods map[string]*v1.Pod) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, pod := range pods {
+		w.activated = append(w.activated, pod.Name)
+	}
+}
+
+func (w *world) wasActivated(pod *v1.Pod) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Contains(w.activated, pod.Name)
+}
 
 func (w *world) NominatedPodsForNode(node string) []fwk.PodInfo {
 	w.mu.Lock()
