@@ -117,11 +117,15 @@ func checkConfig(opts *options.Options) error {
 	if opts.ConfigFile == "" {
 		return nil
 	}
+	// A pipe can be read only once. Setup reads it, and the plugins' factories then check their args.
+	if info, err := os.Stat(opts.ConfigFile); err == nil && info.Mode()&os.ModeNamedPipe != 0 {
+		return nil
+	}
 	data, err := os.ReadFile(opts.ConfigFile)
 	if err != nil {
 		return fmt.Errorf("reading --config: %w", err)
 	}
-	cfg, err := plugins.LoadConfig(data)
+	cfg, err := plugins.LoadConfig(data, opts.ApplyLeaderElectionTo)
 	if err != nil {
 		return fmt.Errorf("%s: %w", opts.ConfigFile, err)
 	}

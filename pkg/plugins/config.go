@@ -80,8 +80,8 @@ func InstallDefaults() {
 }
 
 // LoadConfig decodes, defaults and validates the contents of a config file, plugin args included.
-// Nil gives the default configuration.
-func LoadConfig(data []byte) (*config.KubeSchedulerConfiguration, error) {
+// Nil gives the default configuration. Overrides, such as those of flags, apply before validation.
+func LoadConfig(data []byte, overrides ...func(*config.KubeSchedulerConfiguration)) (*config.KubeSchedulerConfiguration, error) {
 	versioned := &configv1.KubeSchedulerConfiguration{}
 	if data != nil {
 		if err := decode(data, versioned); err != nil {
@@ -95,6 +95,9 @@ func LoadConfig(data []byte) (*config.KubeSchedulerConfiguration, error) {
 		return nil, err
 	}
 	cfg.APIVersion = configv1.SchemeGroupVersion.String()
+	for _, override := range overrides {
+		override(cfg)
+	}
 
 	faults := []error{validation.ValidateKubeSchedulerConfiguration(cfg), validateArgs(cfg).ToAggregate()}
 	if err := utilerrors.NewAggregate(faults); err != nil {

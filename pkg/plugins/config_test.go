@@ -77,6 +77,8 @@ func TestProfileWiring(t *testing.T) {
 		{name: "disabling ours brings the stock ones back",
 			fields: `plugins: {multiPoint: {disabled: [{name: TaintAwareSpread}, {name: LeastHarmPreemption}, {name: PodDensity}]}}`,
 			filter: []string{taints, names.PodTopologySpread}, postFilter: []string{names.DefaultPreemption}},
+		{name: "so does asking for the stock one at a point", filter: filters, postFilter: []string{spread.Name, names.DefaultPreemption, density.Name},
+			fields: `plugins: {postFilter: {disabled: [{name: LeastHarmPreemption}], enabled: [{name: DefaultPreemption}]}}`},
 		{name: "a stock config without preemption stays without", filter: filters, postFilter: []string{spread.Name, density.Name},
 			fields: `plugins: {multiPoint: {disabled: [{name: DefaultPreemption}]}}`},
 		{name: "so does one that disables it at postFilter", filter: filters, postFilter: []string{spread.Name, density.Name},
@@ -97,6 +99,19 @@ func TestProfileWiring(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAListOfPreFiltersGetsDensitys(t *testing.T) {
+	plugins := instantiate(t, `plugins: {preFilter: {disabled: [{name: "*"}], enabled: [{name: PodTopologySpread}]}}`).ListPlugins()
+	assert.Equal(t, []string{spread.Name, density.Name}, ofInterest(plugins.PreFilter))
+}
+
+func TestOverridesApplyBeforeValidation(t *testing.T) {
+	file := []byte(header + "leaderElection: {leaseDuration: 8s}")
+	_, err := LoadConfig(file)
+	require.ErrorContains(t, err, "leaseDuration")
+	_, err = LoadConfig(file, func(cfg *config.KubeSchedulerConfiguration) { cfg.LeaderElection.LeaderElect = false })
+	assert.NoError(t, err)
 }
 
 func TestSpreadWeight(t *testing.T) {

@@ -33,6 +33,10 @@ func wire(profile *configv1.KubeSchedulerProfile) {
 	// Density filters last, so that its refusal means that nothing else is in the way, and its
 	// PostFilter runs only when preemption has not helped.
 	enableLast(multi, density.Name)
+	// A stock config that lists its own preFilters does not know that density's Filter needs one.
+	if pre := &plugins.PreFilter; has(multi.Enabled, density.Name) && runs(plugins.Filter, density.Name) && !runs(*pre, density.Name) && !has(pre.Disabled, density.Name) {
+		pre.Enabled = append(pre.Enabled, configv1.Plugin{Name: density.Name})
+	}
 
 	if enablesAny(plugins, func(name string) bool { return name == spread.Name }) {
 		inheritSpreadArgs(profile)
@@ -55,10 +59,11 @@ func wire(profile *configv1.KubeSchedulerProfile) {
 // neither, unless it enables or configures ours.
 func replace(profile *configv1.KubeSchedulerProfile, stock, ours string) {
 	multi := &profile.Plugins.MultiPoint
-	if has(multi.Disabled, ours) {
+	points := extensionPoints(profile.Plugins)
+	asksForStock := func(set *configv1.PluginSet) bool { return has(set.Disabled, ours) && has(set.Enabled, stock) }
+	if has(multi.Disabled, ours) || slices.ContainsFunc(points, asksForStock) {
 		return
 	}
-	points := extensionPoints(profile.Plugins)
 	for _, set := range append(points, multi) {
 		i, j := indexOf(set.Enabled, stock), indexOf(set.Enabled, ours)
 		if i < 0 {

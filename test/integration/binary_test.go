@@ -133,6 +133,16 @@ profiles:
 		assert.Zero(t, requests.Load())
 	})
 
+	t.Run("reads a config from a pipe", func(t *testing.T) {
+		kubeconfig, _ := countingAPIServer(t)
+		written := filepath.Join(t.TempDir(), "written.yaml")
+		cmd := exec.Command(string(binary), "--config=/dev/stdin", "--secure-port=0", "--write-config-to", written)
+		cmd.Stdin = bytes.NewBufferString(fmt.Sprintf("%sclientConnection: {kubeconfig: %q}", tc.ConfigHeader, kubeconfig))
+		output, err := cmd.CombinedOutput()
+		require.NoError(t, err, "%s", output)
+		assert.FileExists(t, written)
+	})
+
 	t.Run("names a config that it cannot read", func(t *testing.T) {
 		missing := filepath.Join(t.TempDir(), "missing.yaml")
 		output, err := exec.Command(string(binary), "--config", missing).CombinedOutput()
