@@ -118,7 +118,7 @@ func burstLeavesReplicas(a *arena) {
 
 func burstKeepsLiveBudget(a *arena) {
 	a.CreateNodes(tc.Nodes("node", 10, havingCPUs(2))...)
-	a.budget("guard", "web", 14)
+	a.budget("web", 14)
 	a.StartKubelet()
 	a.StartEvenkeel("")
 	a.StartControllers(controlplane.Deployments, controlplane.ReplicaSets, controlplane.Disruption)
@@ -136,7 +136,7 @@ func burstKeepsLiveBudget(a *arena) {
 func profilesShareBudget(a *arena) {
 	a.CreateNodes(tc.Node("node", havingCPUs(2)))
 	a.running("node", time.Hour, tc.Pods("web", 2, takingCPUs(1))...)
-	a.budget("guard", "web", 1)
+	a.budget("web", 1)
 	a.countBudget("guard", 1)
 	a.StartEvenkeel(tc.ConfigHeader + "profiles: [{schedulerName: evenkeel}, {schedulerName: default-scheduler}]")
 	pods := tc.Pods("preemptor", 2, takingCPUs(1), a.preemptor)

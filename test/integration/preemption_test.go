@@ -119,14 +119,14 @@ func (a *arena) waitNominated(pod *v1.Pod, node string) {
 	a.WaitPod(pod, fmt.Sprintf("nominated to %q", node), func(pod *v1.Pod) bool { return pod.Status.NominatedNodeName == node })
 }
 
-// budget creates a budget over an app, or over all pods for "".
-func (a *arena) budget(name, app string, minAvailable int32) {
+// budget creates the budget "guard" over an app, or over all pods for "".
+func (a *arena) budget(app string, minAvailable int32) {
 	selector := &metav1.LabelSelector{}
 	if app != "" {
 		selector.MatchLabels = map[string]string{tc.AppLabel: app}
 	}
 	_, err := a.Client.PolicyV1().PodDisruptionBudgets(metav1.NamespaceDefault).Create(a.Ctx, &policyv1.PodDisruptionBudget{
-		ObjectMeta: metav1.ObjectMeta{Name: name},
+		ObjectMeta: metav1.ObjectMeta{Name: "guard"},
 		Spec:       policyv1.PodDisruptionBudgetSpec{Selector: selector, MinAvailable: ptr.To(intstr.FromInt32(minAvailable))},
 	}, metav1.CreateOptions{})
 	require.NoError(a.t, err)
@@ -229,7 +229,7 @@ func oneBigVictim(a *arena) {
 func guardedNode(a *arena, app string) {
 	a.CreateNodes(tc.Node("node", havingCPUs(1)))
 	a.running("node", time.Hour, tc.Pod("web", takingCPUs(1)))
-	a.budget("guard", app, 1)
+	a.budget(app, 1)
 	a.countBudget("guard", 0)
 	a.StartEvenkeel("")
 }
@@ -268,7 +268,7 @@ func staleBudget(a *arena) {
 	a.running("node-0", time.Minute, web[0])
 	a.running("node-1", time.Hour, web[1])
 	a.running("node-2", time.Hour, tc.Pod("other", takingCPUs(1), a.Priority(10)))
-	a.budget("guard", "web", 1)
+	a.budget("web", 1)
 	a.countBudget("guard", 1)
 	a.StartEvenkeel("")
 	a.CreatePods(tc.Pods("preemptor", 2, takingCPUs(1), a.preemptor)...)

@@ -116,7 +116,8 @@ func (c cli) testExamples(t *testing.T) {
 			assert.Equal(t, [2]string{"evenkeel", "stock"}, [2]string{runs[0].Scheduler, runs[1].Scheduler})
 			assert.Equal(t, example.evenkeel, stepSummaries(runs[0]))
 			assert.Equal(t, example.stock, stepSummaries(runs[1]))
-			assert.Equal(t, example.caps, [2]int{runs[0].Steps[0].Nodes[0].Cap, runs[1].Steps[0].Nodes[0].Cap})
+			caps := [2]int{runs[0].Steps[0].Nodes[0].Cap, runs[1].Steps[0].Nodes[0].Cap}
+			assert.Equal(t, example.caps, caps)
 		})
 	}
 }

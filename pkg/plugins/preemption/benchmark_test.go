@@ -54,9 +54,9 @@ var layouts = []layout{
 	}},
 	{name: "mixed", podsPerNode: 10, node: mixed},
 	{name: "capped", podsPerNode: 10, setup: setup{densityArgs: "{maxPods: 10}"}, node: roomy},
-	{name: "port", podsPerNode: 10, preemptor: []podOption{hostPort(80)}, node: func(r *rand.Rand, node *v1.Node, pods []*v1.Pod) {
+	{name: "port", podsPerNode: 10, preemptor: []podOption{hostPort}, node: func(r *rand.Rand, node *v1.Node, pods []*v1.Pod) {
 		roomy(r, node, pods)
-		hostPort(80)(pods[0])
+		hostPort(pods[0])
 	}},
 	{name: "reserved", podsPerNode: 10, setup: setup{densityArgs: "{reserved: {cpu: 1}}"}, node: mixed},
 }

@@ -149,7 +149,7 @@ func TestTiesGoBySkewThenAgeThenName(t *testing.T) {
 	w.add(zoned("c", "west"), running("c-2", 1), running("c-1", 1))
 
 	assert.Equal(t, []string{"youngest"}, namesOf(w.decide(pending("plain", 1)).Victims))
-	assert.Equal(t, []string{"c-1"}, namesOf(w.decide(pending("spread", 1, spreadByZone("web", v1.ScheduleAnyway))).Victims))
+	assert.Equal(t, []string{"c-1"}, namesOf(w.decide(pending("spread", 1, spreadByZone(v1.ScheduleAnyway))).Victims))
 }
 
 func TestWhatMustMakeWay(t *testing.T) {
@@ -164,7 +164,7 @@ func TestWhatMustMakeWay(t *testing.T) {
 			pods:      []*v1.Pod{running("two", 0, request(gpu, "2")), running("one-a", 0, request(gpu, "1")), running("one-b", 0, request(gpu, "1"))},
 			preemptor: []podOption{request(gpu, "2")}, want: []string{"two"},
 		},
-		"a host port": {pods: []*v1.Pod{running("port", 0, hostPort(80))}, preemptor: []podOption{hostPort(80)}, want: []string{"port"}},
+		"a host port": {pods: []*v1.Pod{running("port", 0, hostPort)}, preemptor: []podOption{hostPort}, want: []string{"port"}},
 		"its anti-affinity": {
 			pods: several("db", 2, 0, app("db")), preemptor: []podOption{avoids("db", v1.LabelHostname)}, want: []string{"db-0", "db-1"},
 		},
@@ -208,8 +208,8 @@ func TestNobodyIsEvictedForARuleThatIsOff(t *testing.T) {
 			w := newWorld(t, setup{profile: change})
 			node := newNode("node", 8)
 			node.Status.Allocatable[gpu] = resource.MustParse("1")
-			w.add(node, running("gpu", 1, request(gpu, "1")), running("port", 1, hostPort(80)))
-			assert.Equal(t, []string{"port"}, namesOf(w.decide(pending("preemptor", 1, request(gpu, "1"), hostPort(80))).Victims))
+			w.add(node, running("gpu", 1, request(gpu, "1")), running("port", 1, hostPort))
+			assert.Equal(t, []string{"port"}, namesOf(w.decide(pending("preemptor", 1, request(gpu, "1"), hostPort)).Victims))
 		})
 	}
 }

@@ -98,7 +98,7 @@ func TestBursts(t *testing.T) {
 		for _, zone := range []string{"a", "b", "c"} {
 			w.add(labelled(newNode(zone, 4), v1.LabelTopologyZone, zone), several(zone, 4, 1)...)
 		}
-		nodes, _ := burst(w, 6, spreadByZone("web", v1.ScheduleAnyway))
+		nodes, _ := burst(w, 6, spreadByZone(v1.ScheduleAnyway))
 		assert.Equal(t, []string{"a", "b", "c", "a", "b", "c"}, nodes)
 	})
 	t.Run("wait for each other's victims", func(t *testing.T) {
@@ -272,7 +272,7 @@ func TestDisplacement(t *testing.T) {
 		w := newWorld(t, s)
 		w.add(labelled(newNode("east", 2), v1.LabelTopologyZone, "east"), east...)
 		w.add(labelled(newNode("west", 9), v1.LabelTopologyZone, "west"), running("web", 1, app("web")))
-		return w, pending("replica", 2, spreadByZone("web", v1.ScheduleAnyway))
+		return w, pending("replica", 2, spreadByZone(v1.ScheduleAnyway))
 	}
 	goesWest := func(w *world, pod *v1.Pod) bool {
 		_, _, feasible := w.filter(pod)
@@ -367,12 +367,12 @@ func TestExtenders(t *testing.T) {
 		}
 		w.bind("node-0", running("extra", 0, app("web")))
 	}
-	addExtra := func(p proposals) error {
+	addsExtra := extender{process: func(p proposals) error {
 		if p["node-0"] != nil {
 			p["node-0"] = &extenderv1.Victims{Pods: []*v1.Pod{w.pod("pod-0"), w.pod("extra")}}
 		}
 		return nil
-	}
+	}}
 	broken := func(proposals) error { return errors.New("out of order") }
 
 	t.Run("are asked until they accept a node", func(t *testing.T) {
@@ -386,11 +386,11 @@ func TestExtenders(t *testing.T) {
 		assert.Equal(t, 2, calls)
 	})
 	t.Run("may add victims", func(t *testing.T) {
-		start(t, extender{process: addExtra})
+		start(t, addsExtra)
 		assert.Equal(t, []string{"extra", "pod-0"}, w.preempt(pending("preemptor", 1)).evicted)
 	})
 	t.Run("but not protected ones", func(t *testing.T) {
-		start(t, extender{process: addExtra})
+		start(t, addsExtra)
 		w.setBudget(newBudget("web", 1, 1))
 		assert.Equal(t, []string{"pod-1"}, w.preempt(pending("preemptor", 1)).evicted)
 	})

@@ -101,7 +101,7 @@ func newTrial(t *testing.T, seed uint64, fewestPods, mostPods int) *trial {
 			}
 		}
 		if r.IntN(2) == 0 {
-			hostPort(80)(oneOf(r, pods...))
+			hostPort(oneOf(r, pods...))
 		}
 		node := tr.add(randomNode(r, fmt.Sprintf("node-%d", n), pods), pods...)
 		tr.pods = append(tr.pods, pods...)
@@ -119,8 +119,8 @@ func newTrial(t *testing.T, seed uint64, fewestPods, mostPods int) *trial {
 	scale := 1 + mostPods/25
 	tr.preemptor = pending("preemptor", scale*(1+r.IntN(5)), app("web"), request(v1.ResourceMemory, fmt.Sprintf("%dGi", scale*oneOf(r, 1, 4, 12))))
 	for range r.IntN(3) {
-		oneOf(r, request(gpu, "1"), request(gpu, "2"), hostPort(80), avoids("c", v1.LabelHostname), avoids("d", v1.LabelTopologyZone),
-			needs("a"), spreadByZone("web", v1.ScheduleAnyway), spreadByZone("web", v1.DoNotSchedule))(tr.preemptor)
+		oneOf(r, request(gpu, "1"), request(gpu, "2"), hostPort, avoids("c", v1.LabelHostname), avoids("d", v1.LabelTopologyZone),
+			needs("a"), spreadByZone(v1.ScheduleAnyway), spreadByZone(v1.DoNotSchedule))(tr.preemptor)
 	}
 	var feasible []string
 	if tr.state, tr.statuses, feasible = tr.filter(tr.preemptor); len(feasible) > 0 {

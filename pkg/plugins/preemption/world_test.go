@@ -192,8 +192,8 @@ func (w *world) nominate(pod *v1.Pod, node string) {
 }
 
 // addNode adds a node with this many CPUs, and pods on it.
-func (w *world) addNode(name string, cpus int, pods ...*v1.Pod) *v1.Node {
-	return w.add(newNode(name, cpus), pods...)
+func (w *world) addNode(name string, cpus int, pods ...*v1.Pod) {
+	w.add(newNode(name, cpus), pods...)
 }
 
 func (w *world) add(node *v1.Node, pods ...*v1.Pod) *v1.Node {
@@ -415,9 +415,7 @@ func request(name v1.ResourceName, quantity string) podOption {
 	return func(pod *v1.Pod) { pod.Spec.Containers[0].Resources.Requests[name] = resource.MustParse(quantity) }
 }
 
-func hostPort(port int32) podOption {
-	return func(pod *v1.Pod) { pod.Spec.Containers[0].Ports = []v1.ContainerPort{{HostPort: port}} }
-}
+func hostPort(pod *v1.Pod) { pod.Spec.Containers[0].Ports = []v1.ContainerPort{{HostPort: 80}} }
 
 func selectApp(name string) *metav1.LabelSelector {
 	return &metav1.LabelSelector{MatchLabels: map[string]string{"app": name}}
@@ -437,11 +435,12 @@ func needs(name string) podOption {
 	}
 }
 
-func spreadByZone(name string, action v1.UnsatisfiableConstraintAction) podOption {
+// spreadByZone makes the pod one of the app web.
+func spreadByZone(action v1.UnsatisfiableConstraintAction) podOption {
 	return func(pod *v1.Pod) {
-		app(name)(pod)
+		app("web")(pod)
 		pod.Spec.TopologySpreadConstraints = []v1.TopologySpreadConstraint{{
-			MaxSkew: 1, TopologyKey: v1.LabelTopologyZone, WhenUnsatisfiable: action, LabelSelector: selectApp(name),
+			MaxSkew: 1, TopologyKey: v1.LabelTopologyZone, WhenUnsatisfiable: action, LabelSelector: selectApp("web"),
 		}}
 	}
 }
