@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	jobutil "k8s.io/kubernetes/pkg/controller/job/util"
 	"k8s.io/utils/ptr"
 
@@ -28,7 +29,12 @@ func (c *cluster) unfinished() string {
 	}
 	v := c.view
 	activePods := map[types.UID]int32{}
+	noNodes := len(v.nodes.List()) == 0
 	for _, pod := range v.pods.list() {
+		// With no node at all the scheduler never parks a pod, but backs off and retries for ever.
+		if _, tried := podutil.GetPodCondition(&pod.Status, v1.PodScheduled); noNodes && tried != nil {
+			parked.Insert(pod.UID)
+		}
 		if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && isActive(pod) {
 			activePods[owner.UID]++
 		}

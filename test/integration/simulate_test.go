@@ -84,6 +84,12 @@ func TestCLI(t *testing.T) {
 
 	t.Run("examples", binary.testExamples)
 	t.Run("later steps change, drain and delete", binary.testChanges)
+	t.Run("pods before any node", func(t *testing.T) {
+		const example = "../../examples/dense-node/"
+		run := binary.simulate(t, "--timeout=2m", example+"20-app.yaml", example+"10-node.yaml").Runs[0]
+		require.Equal(t, []string{"api 0/200/0", "api 110/90/0"}, stepSummaries(run))
+		assert.Contains(t, run.Steps[0].Workloads[0].Reason, "no nodes available")
+	})
 	t.Run("errors", binary.testErrors)
 	t.Run("an awkward temporary directory", binary.testAwkwardTempDir)
 	t.Run("signals", binary.testSignals)
