@@ -4,7 +4,6 @@ import (
 	"context"
 	"sync"
 
-	v1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler"
@@ -13,7 +12,7 @@ import (
 	"evenkeel.dev/evenkeel/pkg/plugins/spread"
 )
 
-// Attach does for the plugins two things that the framework does not. Call it once, before the
+// Attach does for the plugins what the framework does not. Call it once, before the
 // scheduler takes its first pod.
 //
 // It tells them when this process starts to lead. Without it they find out at the first pod, so an
@@ -21,6 +20,8 @@ import (
 //
 // It drops a batch's hint if its spread score is stale. Without it, pods whose spread is only a
 // score, as under the system defaults, are not batched.
+//
+// It spares the search for a node work that cannot change the result.
 func Attach(sched *scheduler.Scheduler) {
 	var leaders []interface{ StartLeading() }
 	for _, profile := range sched.Profiles {
@@ -46,19 +47,11 @@ func Attach(sched *scheduler.Scheduler) {
 		return next(logger)
 	}
 
-	schedulePod := sched.SchedulePod
+	schedulePod, batches := sched.SchedulePod, map[string]*batch{}
+	for name := range sched.Profiles {
+		batches[name] = &batch{}
+	}
 	sched.SchedulePod = func(ctx context.Context, f framework.Framework, state fwk.CycleState, pod *framework.QueuedPodInfo) (scheduler.ScheduleResult, error) {
-		return schedulePod(ctx, freshHints{f}, state, pod)
+		return schedulePod(ctx, &search{Framework: f, batch: batches[f.ProfileName()]}, state, pod)
 	}
-}
-
-// freshHints is a profile that gives no stale hint.
-type freshHints struct{ framework.Framework }
-
-func (f freshHints) GetNodeHint(ctx context.Context, pod *v1.Pod, signature fwk.PodSignature, state fwk.CycleState, cycle int64) string {
-	hint := f.Framework.GetNodeHint(ctx, pod, signature, state, cycle)
-	if spread.StaleHint(state) {
-		return ""
-	}
-	return hint
 }

@@ -74,3 +74,10 @@ func StaleHint(cs fwk.CycleState) bool {
 	s := stateOf(cs)
 	return s != nil && len(s.scored) > 0 && !s.tieBreak && len(s.tiers) == 0 && !s.cycle.scored
 }
+
+// Constrained reports, after PreFilter, whether the pod has any constraint, its own or a default.
+// Placing such a pod changes the standing of other nodes than its own.
+func Constrained(cs fwk.CycleState) bool {
+	s := stateOf(cs)
+	return s != nil && s.cycle != nil
+}

@@ -113,6 +113,28 @@ func (c *cycle) refusesSoft(node *nodeEntry) string {
 	}
 }
 
+// Screen returns a test, for the cycle's own filter pass, that refuses a node before any filter has
+// run on it. It is nil if the pod has no soft constraint to enforce. Call it after PreFilter.
+//
+// The test refuses only nodes that Filter would, and only once another node is known to take the
+// pod, when it no longer matters which plugin refuses the rest. Callers must not change the status.
+func Screen(cs fwk.CycleState) func(fwk.NodeInfo) *fwk.Status {
+	s := stateOf(cs)
+	if s == nil || s.hardOnly || len(s.tiers) == 0 {
+		return nil
+	}
+	c, refusal := s.cycle, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, reasonSoftSkew).WithPlugin(Name)
+	return func(info fwk.NodeInfo) *fwk.Status {
+		if !c.probed.Load() || c.found == nil || c.found.displacing {
+			return nil
+		}
+		if node := c.index.find(info.Node()); node != nil && c.refusesSoft(node) == reasonSoftSkew {
+			return refusal
+		}
+		return nil
+	}
+}
+
 // PostFilter catches a cycle that failed although the probe had found a node: nominations, volumes
 // and devices can change within a cycle. Other nodes were refused for that one's sake, so the pod
 // must be retried and must not preempt.

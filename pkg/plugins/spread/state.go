@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -41,6 +42,8 @@ type cycle struct {
 	probe func() *witness
 	// found is the probe's result, if it ran.
 	found *witness
+	// probed is set once found may be read without calling probe.
+	probed atomic.Bool
 	// scored is set once the candidates have been scored from this cycle's counts.
 	scored bool
 }
@@ -101,6 +104,7 @@ func (pl *Plugin) newState(ctx context.Context, cs fwk.CycleState, pod *v1.Pod, 
 		// Filter's own context ends as soon as enough nodes are found, so the probe takes this one.
 		s.cycle.probe = sync.OnceValue(func() *witness {
 			s.cycle.found = p.run(ctx)
+			s.cycle.probed.Store(true)
 			return s.cycle.found
 		})
 	}
