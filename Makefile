@@ -85,5 +85,7 @@ lint: bin/golangci-lint
 	$(GO) vet -tags peers ./...
 	bin/golangci-lint run ./...
 
+include $(wildcard hack/make/*.mk)
+
 clean:
 	rm -rf bin

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -14,13 +15,25 @@ import (
 	"evenkeel.dev/evenkeel/internal/version"
 )
 
-// exitError is the status for bad input or an error.
-const exitError = 2
+const (
+	// exitUnmet is the status for findings, or for pending pods under --fail-on-pending.
+	exitUnmet = 1
+	// exitError is the status for bad input or an error.
+	exitError = 2
+)
+
+// unmet is the error of a command that did its work, and found what it was told to fail on.
+type unmet string
+
+func (u unmet) Error() string { return string(u) }
 
 func main() {
 	if err := newRootCommand(filepath.Base(os.Args[0])).Execute(); err != nil {
 		for line := range strings.Lines("evenkeel: " + strings.TrimSpace(err.Error())) {
 			fmt.Fprintln(os.Stderr, report.Printable(strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "  ")))
+		}
+		if _, ok := errors.AsType[unmet](err); ok {
+			os.Exit(exitUnmet)
 		}
 		os.Exit(exitError)
 	}

@@ -8,9 +8,15 @@ import (
 	"regexp"
 	"strings"
 
-	utiljson "k8s.io/apimachinery/pkg/util/json"
+	yamlv2 "go.yaml.in/yaml/v2"
 	"sigs.k8s.io/yaml"
 )
+
+// maxWholeSize is the most YAML that goes to the general parser at once, which takes some fifty
+// times as much memory. It also bounds what aliases expand to.
+const maxWholeSize = 64 << 20
+
+var errTooLargeWhole = fmt.Errorf("more than %d MiB of YAML in one piece; only a List laid out as kubectl writes it may be larger", maxWholeSize>>20)
 
 var (
 	newline      = []byte("\n")
@@ -33,11 +39,6 @@ var pastingSlips = []struct {
 type chunk struct {
 	text []byte
 	line int
-}
-
-type document struct {
-	value any
-	line  int
 }
 
 // split cuts text at its document markers. Unlike apimachinery's reader, it keeps line numbers.
@@ -82,74 +83,80 @@ func isBlank(text []byte) bool {
 	return true
 }
 
-// parse returns the documents that precede the first error, and that error.
-func (c chunk) parse() ([]document, error) {
-	if first := bytes.TrimSpace(c.text)[0]; first != '{' && first != '[' {
-		return c.parseYAML()
-	}
-	documents, err := c.parseJSON()
-	if err != nil && len(documents) == 0 {
-		// YAML's flow style starts the same way.
-		if documents, yamlErr := c.parseYAML(); yamlErr == nil {
-			return documents, nil
-		}
-	}
-	return documents, err
-}
-
 func (c chunk) lineAt(offset int) int { return c.line + bytes.Count(c.text[:offset], newline) }
 
-func (c chunk) parseJSON() ([]document, error) {
-	var documents []document
-	decoder := json.NewDecoder(bytes.NewReader(c.text))
-	line, counted := c.line, 0
-	for {
-		var raw json.RawMessage
-		if err := decoder.Decode(&raw); err != nil {
-			rest := bytes.TrimSpace(c.text[decoder.InputOffset():])
-			if len(rest) == 0 || rest[0] == '#' && isBlank(rest) {
-				return documents, nil
-			}
-			return documents, c.jsonError(int(decoder.InputOffset()))
-		}
-		start := int(decoder.InputOffset()) - len(raw)
-		line, counted = line+bytes.Count(c.text[counted:start], newline), start
-		var value any
-		if err := utiljson.Unmarshal(raw, &value); err != nil {
-			return documents, fmt.Errorf("line %d: %w", line, err)
-		}
-		documents = append(documents, document{value: value, line: line})
-	}
+// looksLikeJSON is also true of YAML's flow style.
+func (c chunk) looksLikeJSON() bool {
+	text := bytes.TrimLeft(c.text, whiteSpace)
+	return len(text) > 0 && (text[0] == '{' || text[0] == '[')
 }
 
-// jsonError describes the fault in the JSON value that starts at offset.
-func (c chunk) jsonError(offset int) error {
-	err := json.Unmarshal(c.text[offset:], new(json.RawMessage))
+// documents cuts a stream of JSON values apart. Any other chunk is one document.
+func (c chunk) documents() []chunk {
+	var documents []chunk
+	for c.looksLikeJSON() {
+		end := jsonEnd(c.text)
+		rest := chunk{text: bytes.TrimLeft(c.text[end:], whiteSpace)}
+		if isBlank(rest.text) {
+			// Cut short, a comment after YAML's flow style would take a closing brace with it.
+			if len(rest.text) > 0 && json.Valid(c.text[:end]) {
+				c.text = c.text[:end]
+			}
+			break
+		}
+		if !rest.looksLikeJSON() {
+			break
+		}
+		rest.line = c.lineAt(len(c.text) - len(rest.text))
+		documents, c = append(documents, chunk{text: c.text[:end], line: c.line}), rest
+	}
+	return append(documents, c)
+}
+
+// toJSON returns a document as valid JSON.
+func (c chunk) toJSON() ([]byte, error) {
+	if !c.looksLikeJSON() {
+		if data, ok := transcribe(c.text); ok {
+			return data, nil
+		}
+		return c.parseYAML()
+	}
+	data := unindent(c.text)
+	if json.Valid(data) {
+		return data, nil
+	}
+	if data, err := c.parseYAML(); err == nil {
+		return data, nil
+	}
+	return nil, c.jsonError()
+}
+
+func (c chunk) jsonError() error {
+	err, offset := json.Unmarshal(c.text, new(json.RawMessage)), 0
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		offset += max(0, int(syntax.Offset)-1)
+		offset = max(0, int(syntax.Offset)-1)
 	}
 	return fmt.Errorf("line %d: %w", c.lineAt(offset), err)
 }
 
-func (c chunk) parseYAML() ([]document, error) {
+func (c chunk) parseYAML() ([]byte, error) {
+	if len(c.text) > maxWholeSize {
+		return nil, errTooLargeWhole
+	}
 	// The parser would let the second object overwrite the first.
 	if kinds := topLevelKind.FindAllIndex(c.text, 2); len(kinds) > 1 {
 		return nil, fmt.Errorf("line %d: a second kind; separate objects with a line of ---", c.lineAt(kinds[1][0]))
 	}
-	data, err := yaml.YAMLToJSON(c.text)
+	data, err := yamlToJSON(c.text)
 	if err != nil {
 		return nil, c.yamlError()
 	}
-	var value any
-	if err := utiljson.Unmarshal(data, &value); err != nil || value == nil {
-		return nil, err
-	}
-	return []document{{value: value, line: c.line}}, nil
+	return data, nil
 }
 
 // yamlError parses the chunk again at its place in the file, for the right line number.
 func (c chunk) yamlError() error {
-	_, err := yaml.YAMLToJSON(append(bytes.Repeat(newline, c.line-1), c.text...))
+	_, err := yamlToJSON(append(bytes.Repeat(newline, c.line-1), c.text...))
 	message := strings.TrimPrefix(fmt.Sprint(err), "yaml: ")
 	for _, slip := range pastingSlips {
 		if match := slip.pattern.FindIndex(c.text); match != nil {
@@ -157,4 +164,34 @@ func (c chunk) yamlError() error {
 		}
 	}
 	return errors.New(message)
+}
+
+// yamlToJSON guards against many aliases of one long text. The parser limits only their number.
+func yamlToJSON(text []byte) ([]byte, error) {
+	if bytes.ContainsRune(text, '&') && bytes.ContainsRune(text, '*') {
+		var value any
+		if err := yamlv2.Unmarshal(text, &value); err != nil {
+			return nil, err
+		}
+		if textSize(value) > min(maxWholeSize, 1<<20+100*len(text)) {
+			return nil, errors.New("its aliases expand to more than 100 times its size")
+		}
+	}
+	return yaml.YAMLToJSON(text)
+}
+
+func textSize(value any) (size int) {
+	switch value := value.(type) {
+	case string:
+		return len(value)
+	case []any:
+		for _, item := range value {
+			size += textSize(item)
+		}
+	case map[any]any:
+		for key, item := range value {
+			size += textSize(key) + textSize(item)
+		}
+	}
+	return size
 }

@@ -7,15 +7,13 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 )
 
-// MaxFileSize is the most bytes that one input may have.
+// MaxFileSize is the most bytes that Read takes from one input.
 const MaxFileSize = 512 << 20
-
-var errTooLarge = fmt.Errorf("larger than the limit of %d MiB", MaxFileSize>>20)
 
 // Source says where an object was read.
 type Source struct {
@@ -41,11 +39,13 @@ type Object struct {
 }
 
 // Wrap returns err with the object's place, kind and name before it.
-func (o Object) Wrap(err error) error {
-	if o.GetName() == "" {
-		return fmt.Errorf("%s: %s: %w", o.Source, o.GetKind(), err)
+func (o Object) Wrap(err error) error { return o.Source.wrap(o.GetKind(), o.GetName(), err) }
+
+func (s Source) wrap(kind, name string, err error) error {
+	if name == "" {
+		return fmt.Errorf("%s: %s: %w", s, kind, err)
 	}
-	return fmt.Errorf("%s: %s %q: %w", o.Source, o.GetKind(), o.GetName(), err)
+	return fmt.Errorf("%s: %s %q: %w", s, kind, name, err)
 }
 
 // ReadFile returns the objects in a file, with lists flattened.
@@ -60,26 +60,15 @@ func ReadFile(path string) ([]Object, error) {
 
 // Read is ReadFile for a stream, which errors call name.
 func Read(name string, r io.Reader) ([]Object, error) {
-	text, err := readText(r)
-	if err != nil {
-		return nil, FileError(name, err)
-	}
-	var objects []Object
-	source := Source{File: name}
-	for _, chunk := range split(text) {
-		documents, err := chunk.parse()
-		for _, document := range documents {
-			source.Document, source.Line = source.Document+1, document.line
-			var err error
-			if objects, err = appendObjects(objects, document.value, source); err != nil {
-				return nil, err
-			}
+	return Decode(name, r, MaxFileSize, func(raw Raw) (Object, error) {
+		object := Object{Unstructured: &unstructured.Unstructured{}, Source: raw.Source}
+		if err := utiljson.Unmarshal(raw.JSON, &object.Object); err != nil {
+			return Object{}, raw.Wrap(err)
 		}
-		if err != nil {
-			return nil, fmt.Errorf("%s: document %d: %w", name, source.Document+1, err)
-		}
-	}
-	return objects, nil
+		object.SetAPIVersion(raw.APIVersion)
+		object.SetKind(raw.Kind)
+		return object, nil
+	})
 }
 
 // FileError returns err as "path: cause", without the name of the system call that failed.
@@ -88,43 +77,4 @@ func FileError(path string, err error) error {
 		err = pathErr.Err
 	}
 	return fmt.Errorf("%s: %w", path, err)
-}
-
-func appendObjects(objects []Object, value any, source Source) ([]Object, error) {
-	if items, ok := value.([]any); ok {
-		return appendItems(objects, items, &unstructured.Unstructured{}, source)
-	}
-	fields, ok := value.(map[string]any)
-	if !ok {
-		return nil, fmt.Errorf("%s: not a Kubernetes object: expected the fields apiVersion, kind and metadata", source)
-	}
-	object := &unstructured.Unstructured{Object: fields}
-	if items, has := fields["items"]; strings.HasSuffix(object.GetKind(), "List") && (has || object.GetKind() == "List") {
-		list, ok := items.([]any)
-		if !ok && items != nil {
-			return nil, fmt.Errorf("%s: items must be a list", source)
-		}
-		return appendItems(objects, list, object, source)
-	}
-	for _, field := range []string{"kind", "apiVersion"} {
-		if text, _ := fields[field].(string); text == "" {
-			return nil, fmt.Errorf("%s: %s is not set", source, field)
-		}
-	}
-	return append(objects, Object{Unstructured: object, Source: source}), nil
-}
-
-func appendItems(objects []Object, items []any, list *unstructured.Unstructured, source Source) ([]Object, error) {
-	for i, item := range items {
-		// The API server leaves the type out of the items of a typed list, such as a NodeList.
-		if fields, ok := item.(map[string]any); ok && fields["kind"] == nil {
-			fields["kind"], fields["apiVersion"] = strings.TrimSuffix(list.GetKind(), "List"), list.GetAPIVersion()
-		}
-		source.Item = i + 1
-		var err error
-		if objects, err = appendObjects(objects, item, source); err != nil {
-			return nil, err
-		}
-	}
-	return objects, nil
 }

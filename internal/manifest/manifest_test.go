@@ -28,6 +28,9 @@ func TestEveryFormGivesTheSameObjects(t *testing.T) {
 		return encoded
 	}
 	crlf := strings.ReplaceAll(clean, "\n", "\r\n")
+	item := func(text, indent string) string {
+		return indent + "- " + strings.ReplaceAll(strings.TrimSpace(text), "\n", "\n  "+indent) + "\n"
+	}
 	node := func(name string) map[string]any {
 		return map[string]any{"apiVersion": "v1", "kind": "Node", "metadata": map[string]any{"name": name, "generation": int64(7)}}
 	}
@@ -52,6 +55,9 @@ func TestEveryFormGivesTheSameObjects(t *testing.T) {
 		"JSON between comments":     "# a\n" + jsonA + "\n# end\n---\n" + jsonB,
 		"JSON array":                "[" + jsonA + "," + jsonB + "]",
 		"List":                      `{"apiVersion": "v1", "kind": "List", "items": [` + jsonA + "," + jsonB + "]}",
+		"List as kubectl writes it": "apiVersion: v1\nitems:\n" + item(nodeA, "") + item(nodeB, "") + "kind: List\nmetadata: {}\n",
+		"indented List":             "kind: List\nitems:\n  # a\n" + item(nodeA, "  ") + "\n# b\n" + item(nodeB, "  "),
+		"JSON Lists in a row":       `{"items": [` + jsonA + `], "kind": "List"}{"kind": "List", "note": "\"items\": [", "items": [` + jsonB + "]}",
 		"empty List":                "apiVersion: v1\nkind: List\nitems: []\n---\n" + clean,
 		"typed list with anchors": "apiVersion: v1\nkind: NodeList\nitems:\n- metadata: &m {name: a, generation: 7}\n" +
 			"- metadata: {<<: *m, name: b}\n",
@@ -68,19 +74,22 @@ func TestEveryFormGivesTheSameObjects(t *testing.T) {
 
 func TestErrorsNameFileDocumentAndCause(t *testing.T) {
 	for name, test := range map[string]struct{ text, want string }{
-		"bad YAML":           {nodeA + "---\na: 1\n\tb: 2\n", "f: document 2: line 8: found a tab character"},
-		"bad JSON":           {jsonA + "\n{\n\"a\": 1,\n}", "f: document 2: line 4: invalid character '}'"},
-		"tab indent":         {"a:\n\tb: 2\n", "(line 2 is indented with a tab)"},
-		"non-breaking space": {"a: 1\nb:\u00a02\nc: 3\n", "(line 2 has a non-breaking space)"},
-		"Helm template":      {"a: 1\nb: {{ .Values.b }}\n", "(line 2 looks like a template"},
-		"cut-off JSON":       {jsonA[:30], "f: document 1: line 1: unexpected end of JSON input"},
-		"missing separator":  {nodeA + nodeB, "f: document 1: line 7: a second kind"},
-		"no kind":            {nodeA + "---\n# b\napiVersion: v1\n", "f: document 2 (line 8): kind is not set"},
-		"no apiVersion":      {"kind: Node\n", "f: document 1 (line 1): apiVersion is not set"},
-		"prose":              {"hello there\n", "f: document 1 (line 1): not a Kubernetes object"},
-		"bad item":           {"kind: List\nitems: [" + jsonA + ", 3]", "f: document 1 (line 1), item 2: not a Kubernetes object"},
-		"items not a list":   {"kind: List\nitems: 3", "items must be a list"},
-		"binary":             {"\x1f\x8b\x08\x00\x00\x00", "f: not a text file"},
+		"bad YAML":                    {nodeA + "---\na: 1\n\tb: 2\n", "f: document 2: line 8: found a tab character"},
+		"bad JSON":                    {jsonA + "\n{\n\"a\": 1,\n}", "f: document 2: line 4: invalid character '}'"},
+		"tab indent":                  {"a:\n\tb: 2\n", "(line 2 is indented with a tab)"},
+		"non-breaking space":          {"a: 1\nb:\u00a02\nc: 3\n", "(line 2 has a non-breaking space)"},
+		"Helm template":               {"a: 1\nb: {{ .Values.b }}\n", "(line 2 looks like a template"},
+		"cut-off JSON":                {jsonA[:30], "f: document 1: line 1: unexpected end of JSON input"},
+		"missing separator":           {nodeA + nodeB, "f: document 1: line 7: a second kind"},
+		"no kind":                     {nodeA + "---\n# b\napiVersion: v1\n", "f: document 2 (line 8): kind is not set"},
+		"no apiVersion":               {"kind: Node\n", "f: document 1 (line 1): apiVersion is not set"},
+		"prose":                       {"hello there\n", "f: document 1 (line 1): not a Kubernetes object"},
+		"bad item":                    {"kind: List\nitems: [" + jsonA + ", 3]", "f: document 1 (line 1), item 2: not a Kubernetes object"},
+		"items not a list":            {"kind: List\nitems: 3", "items must be a list"},
+		"bad YAML in an item":         {"kind: List\nitems:\n- " + jsonA + "\n- a: b\n  c\n  d: e\n", "f: document 1: line 6: "},
+		"the first of two bad items":  {"kind: List\nitems:\n- a: b\n" + strings.Repeat("- 3\n", 100), "item 1: kind is not set"},
+		"many aliases of a long text": {"a: &a " + strings.Repeat("x", 100_000) + "\nb: [" + strings.Repeat("*a, 1, ", 5000) + "]", "aliases expand"},
+		"binary":                      {"\x1f\x8b\x08\x00\x00\x00", "f: not a text file"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := Read("f", strings.NewReader(test.text))

@@ -1,8 +1,10 @@
 package manifest
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"unicode/utf8"
@@ -13,25 +15,67 @@ import (
 	"golang.org/x/text/encoding/unicode/utf32"
 )
 
-// readText returns r's content as UTF-8 with Unix line ends.
-func readText(r io.Reader) ([]byte, error) {
+// ReadText returns a small file's content as UTF-8 with Unix line ends.
+func ReadText(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, FileError(path, err)
+	}
+	defer func() { _ = file.Close() }() // It was only read.
+	text, err := readText(file, maxWholeSize)
+	if err != nil {
+		return nil, FileError(path, err)
+	}
+	return text, nil
+}
+
+var errNotText = errors.New("not a text file: expected YAML or JSON")
+
+// readAll takes no more memory than a file's size.
+func readAll(r io.Reader, limit int64) ([]byte, error) {
+	tooLarge := fmt.Errorf("larger than the limit of %d MiB", limit>>20)
+	var size int64
 	if file, ok := r.(*os.File); ok {
-		if info, err := file.Stat(); err == nil && info.Size() > MaxFileSize {
-			return nil, errTooLarge
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+			size = info.Size()
 		}
 	}
-	data, err := io.ReadAll(io.LimitReader(r, MaxFileSize+1))
+	if size > limit {
+		return nil, tooLarge
+	}
+	buffered := bufio.NewReader(io.LimitReader(r, limit+1))
+	// No encoding has a whole character of zeros. An error comes again with the next read.
+	if start, _ := buffered.Peek(buffered.Size()); bytes.Contains(start, make([]byte, 8)) {
+		return nil, errNotText
+	}
+	var data []byte
+	var err error
+	if size > 0 {
+		buffer := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
+		_, err = buffer.ReadFrom(buffered)
+		data = buffer.Bytes()
+	} else {
+		data, err = io.ReadAll(buffered)
+	}
+	if int64(len(data)) > limit {
+		return nil, tooLarge
+	}
+	return data, err
+}
+
+// readText returns r's content as UTF-8 with Unix line ends.
+func readText(r io.Reader, limit int64) ([]byte, error) {
+	data, err := readAll(r, limit)
 	if err != nil {
 		return nil, err
 	}
-	if len(data) > MaxFileSize {
-		return nil, errTooLarge
-	}
-	if data, err = detectEncoding(data).NewDecoder().Bytes(data); err != nil {
-		return nil, err
+	if found := detectEncoding(data); found != encoding.Nop {
+		if data, err = found.NewDecoder().Bytes(data); err != nil {
+			return nil, err
+		}
 	}
 	if bytes.IndexByte(data, 0) >= 0 {
-		return nil, errors.New("not a text file: expected YAML or JSON")
+		return nil, errNotText
 	}
 	// Files joined with cat have a byte-order mark in the middle, and DOS ends a file with Ctrl-Z.
 	for _, swap := range [][2]string{{"\ufeff", ""}, {"\r\r\n", "\n"}, {"\r\n", "\n"}, {"\r", "\n"}} {

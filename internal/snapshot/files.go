@@ -1,0 +1,162 @@
+package snapshot
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/kubernetes/pkg/api/legacyscheme"
+
+	// These register each group's defaults and conversions.
+	_ "k8s.io/kubernetes/pkg/apis/apps/install"
+	_ "k8s.io/kubernetes/pkg/apis/autoscaling/install"
+	_ "k8s.io/kubernetes/pkg/apis/batch/install"
+	_ "k8s.io/kubernetes/pkg/apis/coordination/install"
+	_ "k8s.io/kubernetes/pkg/apis/core/install"
+	_ "k8s.io/kubernetes/pkg/apis/node/install"
+	_ "k8s.io/kubernetes/pkg/apis/policy/install"
+	_ "k8s.io/kubernetes/pkg/apis/resource/install"
+	_ "k8s.io/kubernetes/pkg/apis/scheduling/install"
+	_ "k8s.io/kubernetes/pkg/apis/storage/install"
+
+	"evenkeel.dev/evenkeel/internal/manifest"
+)
+
+// MaxFileSize is the most bytes that one file may have. kubectl's JSON for 150,000 pods is about 2 GiB.
+const MaxFileSize = 3 << 30
+
+var kindOf = func() map[schema.GroupKind]Kind {
+	index := map[schema.GroupKind]Kind{}
+	for kind, d := range kinds {
+		index[d.gvk.GroupKind()] = kind
+	}
+	return index
+}()
+
+// Load reads files, the manifests in folders, and stdin for "-". Other kinds and unknown fields are
+// passed over. Of two objects with the same kind and name, the later one stands.
+func Load(paths []string, stdin io.Reader) (*Cluster, error) {
+	found := map[Kind][]Object{}
+	for _, path := range paths {
+		files, err := filesAt(path)
+		if err != nil {
+			return nil, err
+		}
+		for _, file := range files {
+			objects, err := loadFile(file, stdin)
+			if err != nil {
+				return nil, err
+			}
+			for _, object := range objects {
+				if object != nil {
+					kind := kindOf[object.GetObjectKind().GroupVersionKind().GroupKind()]
+					found[kind] = append(found[kind], object)
+				}
+			}
+		}
+	}
+	if len(found) == 0 {
+		return nil, fmt.Errorf("%s: no node, pod, workload or other object that bears on scheduling", strings.Join(paths, ", "))
+	}
+
+	c := &Cluster{Missing: map[Kind]error{}}
+	for kind, d := range kinds {
+		objects := found[kind]
+		if len(objects) == 0 {
+			c.Missing[kind] = ErrAbsent
+		}
+		slices.Reverse(objects)
+		sortByName(objects)
+		d.store(c, slices.CompactFunc(objects, func(a, b Object) bool { return compareNames(a, b) == 0 }))
+	}
+	c.complete()
+	return c, nil
+}
+
+// filesAt also looks into subfolders, where `kubectl cluster-info dump` puts each namespace.
+func filesAt(path string) ([]string, error) {
+	if info, err := os.Stat(path); path == "-" || err != nil || !info.IsDir() {
+		return []string{path}, nil //nolint:nilerr // Opening the file reports it.
+	}
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		return nil, manifest.FileError(path, err)
+	}
+	var files []string
+	for _, entry := range entries {
+		name := entry.Name()
+		isManifest := slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name)))
+		if strings.HasPrefix(name, ".") || !entry.IsDir() && !isManifest {
+			continue
+		}
+		more, err := filesAt(filepath.Join(path, name))
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, more...)
+	}
+	return files, nil
+}
+
+func loadFile(path string, stdin io.Reader) ([]Object, error) {
+	if path == "-" {
+		return manifest.Decode("standard input", stdin, MaxFileSize, decode)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, manifest.FileError(path, err)
+	}
+	defer func() { _ = file.Close() }() // It was only read.
+	return manifest.Decode(path, file, MaxFileSize, decode)
+}
+
+// decode returns nil for a kind that a Cluster does not hold.
+func decode(raw manifest.Raw) (Object, error) {
+	gvk := schema.FromAPIVersionAndKind(raw.APIVersion, raw.Kind)
+	kind, ok := kindOf[gvk.GroupKind()]
+	if !ok {
+		return nil, nil
+	}
+	d := kinds[kind]
+	typed, err := legacyscheme.Scheme.New(gvk)
+	if err != nil {
+		return nil, raw.Wrap(fmt.Errorf("apiVersion %q cannot be read; use %s", raw.APIVersion, d.gvk.GroupVersion()))
+	}
+	if _, err := manifest.Unmarshal(raw.JSON, typed); err != nil {
+		return nil, raw.Wrap(err)
+	}
+	legacyscheme.Scheme.Default(typed)
+	if gvk != d.gvk {
+		if typed, err = convert(typed, d.gvk.GroupVersion()); err != nil {
+			return nil, raw.Wrap(err)
+		}
+	}
+	object := typed.(Object)
+	if object.GetName() == "" {
+		return nil, raw.Wrap(errors.New("metadata.name is not set"))
+	}
+	object.GetObjectKind().SetGroupVersionKind(d.gvk)
+	switch {
+	case !d.namespaced:
+		object.SetNamespace("")
+	case object.GetNamespace() == "":
+		object.SetNamespace(metav1.NamespaceDefault)
+	}
+	trim(object)
+	return object, nil
+}
+
+func convert(object runtime.Object, to schema.GroupVersion) (runtime.Object, error) {
+	internal, err := legacyscheme.Scheme.ConvertToVersion(object, runtime.InternalGroupVersioner)
+	if err != nil {
+		return nil, err
+	}
+	return legacyscheme.Scheme.ConvertToVersion(internal, to)
+}

@@ -1,0 +1,39 @@
+package snapshot
+
+import (
+	"cmp"
+	"slices"
+
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	v1 "k8s.io/api/core/v1"
+)
+
+// trim drops what is large and has no bearing on placement. A workload's pod template stays whole,
+// since its controller compares it with its revisions.
+func trim(object Object) {
+	// They are the only record of when an autoscaler's controller last wrote.
+	if _, ok := object.(*autoscalingv2.HorizontalPodAutoscaler); !ok {
+		object.SetManagedFields(nil)
+	}
+	delete(object.GetAnnotations(), v1.LastAppliedConfigAnnotation)
+	pod, ok := object.(*v1.Pod)
+	if !ok {
+		return
+	}
+	for _, containers := range [][]v1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
+		for i := range containers {
+			c := &containers[i]
+			c.Command, c.Args, c.Env, c.EnvFrom = nil, nil, nil, nil
+			c.LivenessProbe, c.ReadinessProbe, c.StartupProbe, c.Lifecycle = nil, nil, nil, nil
+		}
+	}
+}
+
+// sortByName keeps objects of the same name in their order.
+func sortByName(objects []Object) {
+	slices.SortStableFunc(objects, compareNames)
+}
+
+func compareNames(a, b Object) int {
+	return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
+}
