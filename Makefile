@@ -19,7 +19,7 @@ LDFLAGS := -s -w \
 # `make lint` runs go vet.
 GO_TEST := $(GO) test -vet=off
 
-.PHONY: build scheduler cli demo test test-unit test-integration test-peers peers-tools bench bench-tools bench-plugins lint clean
+.PHONY: build scheduler cli test test-unit test-integration test-peers peers-tools bench bench-tools bench-plugins lint clean
 
 build: scheduler cli
 
@@ -28,14 +28,6 @@ scheduler:
 
 cli:
 	$(GO) build -ldflags '$(LDFLAGS)' -o bin/evenkeel ./cmd/evenkeel
-
-demo: cli
-	@echo "1. 64 replicas, spread by host, on 16 workers beside 3 tainted masters"
-	@bin/evenkeel simulate --compare examples/tainted-masters
-	@echo "2. 200 small pods and a node that advertises room for 234"
-	@bin/evenkeel simulate --compare examples/dense-node
-	@echo "3. Placeholders absorb a burst; the stock scheduler gets this right too"
-	@bin/evenkeel simulate --compare examples/placeholders
 
 test: test-unit test-integration
 
@@ -88,4 +80,4 @@ lint: bin/golangci-lint
 include $(wildcard hack/make/*.mk)
 
 clean:
-	rm -rf bin
+	rm -rf bin dist
