@@ -39,6 +39,8 @@ var pastingSlips = []struct {
 type chunk struct {
 	text []byte
 	line int
+	// follows is set after a JSON value, where YAML cannot come.
+	follows bool
 }
 
 // split cuts text at its document markers. Unlike apimachinery's reader, it keeps line numbers.
@@ -96,7 +98,7 @@ func (c chunk) documents() []chunk {
 	var documents []chunk
 	for c.looksLikeJSON() {
 		end := jsonEnd(c.text)
-		rest := chunk{text: bytes.TrimLeft(c.text[end:], whiteSpace)}
+		rest := chunk{text: bytes.TrimLeft(c.text[end:], whiteSpace), follows: true}
 		if isBlank(rest.text) {
 			// Cut short, a comment after YAML's flow style would take a closing brace with it.
 			if len(rest.text) > 0 && json.Valid(c.text[:end]) {
@@ -108,7 +110,7 @@ func (c chunk) documents() []chunk {
 			break
 		}
 		rest.line = c.lineAt(len(c.text) - len(rest.text))
-		documents, c = append(documents, chunk{text: c.text[:end], line: c.line}), rest
+		documents, c = append(documents, chunk{text: c.text[:end], line: c.line, follows: c.follows}), rest
 	}
 	return append(documents, c)
 }
@@ -125,8 +127,10 @@ func (c chunk) toJSON() ([]byte, error) {
 	if json.Valid(data) {
 		return data, nil
 	}
-	if data, err := c.parseYAML(); err == nil {
-		return data, nil
+	if !c.follows {
+		if data, err := c.parseYAML(); err == nil {
+			return data, nil
+		}
 	}
 	return nil, c.jsonError()
 }
