@@ -1,8 +1,8 @@
 package main
 
 import (
+	"context"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -20,14 +20,15 @@ import (
 	"k8s.io/kubernetes/cmd/kube-scheduler/app"
 	"k8s.io/kubernetes/cmd/kube-scheduler/app/options"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
-	intree "k8s.io/kubernetes/pkg/scheduler/framework/plugins"
+	"k8s.io/utils/clock"
 
+	"evenkeel.dev/evenkeel/internal/startup"
 	"evenkeel.dev/evenkeel/internal/version"
 	"evenkeel.dev/evenkeel/pkg/plugins"
 )
 
 // newCommand joins upstream's options, app.Setup and app.Run. app.NewSchedulerCommand does the same,
-// but has no place to check the config before Setup contacts the API server, or to attach the
+// but has no place to check the config and the API server's version before Setup, or to attach the
 // plugins between Setup and Run.
 func newCommand() *cobra.Command {
 	opts := options.NewOptions()
@@ -44,7 +45,7 @@ gets Evenkeel's plugins. All of kube-scheduler's flags and config fields apply.`
 			}
 			return nil
 		},
-		PersistentPreRunE: func(*cobra.Command, []string) error { return opts.ComponentGlobalsRegistry.Set() },
+		PersistentPreRunE: func(*cobra.Command, []string) error { return newEmulation(opts).applyFlags() },
 		RunE:              func(cmd *cobra.Command, _ []string) error { return run(cmd, opts) },
 	}
 
@@ -83,68 +84,55 @@ func run(cmd *cobra.Command, opts *options.Options) error {
 		return err
 	}
 	cliflag.PrintFlags(cmd.Flags())
-	if err := checkConfig(opts); err != nil {
-		return err
-	}
-
-	var err error
-	if opts.InformerName, err = cache.NewInformerName("kube-scheduler"); err != nil {
-		return err
-	}
-	ctx := server.SetupSignalContext()
-	completed, sched, err := app.Setup(ctx, opts, plugins.Register)
+	cfg, err := checkConfig(opts)
 	if err != nil {
 		return err
 	}
-	plugins.Attach(sched)
-	if mutable, ok := gates.(featuregate.MutableFeatureGate); ok {
-		mutable.AddMetrics()
-	}
-	opts.ComponentGlobalsRegistry.AddMetrics()
 
-	klog.InfoS("Starting Evenkeel", "version", version.Get(), "profiles", profileNames(completed.ComponentConfig.Profiles),
-		"lease", completed.ComponentConfig.LeaderElection.ResourceName)
-	err = app.Run(ctx, completed, sched)
+	ctx := server.SetupSignalContext()
+	err = serve(ctx, opts, cfg.ClientConnection.Kubeconfig)
 	if ctx.Err() != nil {
-		// Without leader election, Run reports even a requested shutdown as an error.
+		// Without leader election, app.Run reports even a requested shutdown as an error.
 		return nil
 	}
 	return err
 }
 
-// checkConfig reports every fault of the config file, and warns of settings that have no effect.
-func checkConfig(opts *options.Options) error {
-	if opts.ConfigFile == "" {
-		return nil
-	}
-	// A pipe can be read only once. Setup reads it, and the plugins' factories then check their args.
-	if info, err := os.Stat(opts.ConfigFile); err == nil && info.Mode()&os.ModeNamedPipe != 0 {
-		return nil
-	}
-	data, err := os.ReadFile(opts.ConfigFile)
-	if err != nil {
-		return fmt.Errorf("reading --config: %w", err)
-	}
-	cfg, err := plugins.LoadConfig(data, opts.ApplyLeaderElectionTo)
-	if err != nil {
-		return fmt.Errorf("%s: %w", opts.ConfigFile, err)
-	}
-
-	known := intree.NewInTreeRegistry()
-	if err := plugins.Register(known); err != nil {
-		return err
-	}
-	for _, profile := range cfg.Profiles {
-		for _, plugin := range profile.PluginConfig {
-			if known[plugin.Name] == nil {
-				klog.Warningf("%s: profile %q has args for %q, but there is no such plugin", opts.ConfigFile, profile.SchedulerName, plugin.Name)
-			}
+func serve(ctx context.Context, opts *options.Options, kubeconfig string) (err error) {
+	emulation := newEmulation(opts)
+	if !emulation.chosenByUser() && opts.WriteConfigTo == "" {
+		if err := emulation.matchServer(ctx, opts.Master, kubeconfig); err != nil {
+			return err
 		}
 	}
-	if opts.Deprecated.Kubeconfig != "" && opts.Deprecated.Kubeconfig != cfg.ClientConnection.Kubeconfig {
-		klog.Warningf("--kubeconfig is ignored beside --config; set clientConnection.kubeconfig in %s", opts.ConfigFile)
+	if opts.InformerName, err = cache.NewInformerName("kube-scheduler"); err != nil {
+		return err
 	}
-	return nil
+	completed, sched, err := app.Setup(ctx, opts, plugins.Register)
+	if err != nil {
+		return err
+	}
+	plugins.Attach(sched)
+	if gates, ok := opts.ComponentGlobalsRegistry.FeatureGateFor(compatibility.DefaultKubeComponent).(featuregate.MutableFeatureGate); ok {
+		gates.AddMetrics()
+	}
+	opts.ComponentGlobalsRegistry.AddMetrics()
+
+	kubernetes := emulation.versions().EmulationVersion().String()
+	klog.InfoS("Starting Evenkeel", "version", version.Get(), "kubernetes", kubernetes,
+		"profiles", profileNames(completed.ComponentConfig.Profiles), "lease", completed.ComponentConfig.LeaderElection.ResourceName)
+
+	// A fault must not stop app.Run through its context: it would end the process with status 0.
+	ended := make(chan error, 2)
+	go func() { ended <- app.Run(ctx, completed, sched) }()
+	go func() {
+		err := startup.WatchCaches(ctx, completed.InformerFactory, completed.Client.Discovery().RESTClient(), clock.RealClock{})
+		if err != nil {
+			ended <- fmt.Errorf("%w, which a Kubernetes %s scheduler with these feature gates needs; "+
+				"compare --emulated-version and --feature-gates with the API server's", err, kubernetes)
+		}
+	}()
+	return <-ended
 }
 
 func profileNames(profiles []config.KubeSchedulerProfile) []string {
