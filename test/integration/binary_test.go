@@ -8,9 +8,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -26,29 +29,111 @@ import (
 
 const schedulerPackage = "evenkeel.dev/evenkeel/cmd/scheduler"
 
+// binaryBuilds has a func() (string, error) for each program that a test has asked for.
+var binaryBuilds sync.Map
+
+// binaryRoot is the checkout, which tests that change their directory have to find too.
+var binaryRoot, _ = filepath.Abs("../..")
+
+// buildOnce returns the path of a program, which it builds once for all tests. The programs stay in
+// bin/test, so a later run links only what has changed.
+func buildOnce(t testing.TB, name, pkg string) string {
+	t.Helper()
+	return buildOnceIn(t, ".", name, pkg)
+}
+
+// buildOnceIn is buildOnce for a program of another module in the checkout.
+func buildOnceIn(t testing.TB, module, name, pkg string) string {
+	t.Helper()
+	build, _ := binaryBuilds.LoadOrStore(name, sync.OnceValues(func() (string, error) {
+		path := filepath.Join(binaryRoot, "bin", "test", name)
+		cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags", "-s -w", "-o", path, pkg)
+		cmd.Dir = filepath.Join(binaryRoot, module)
+		if output, err := cmd.CombinedOutput(); err != nil {
+			return "", fmt.Errorf("building %s: %w\n%s", pkg, err, output)
+		}
+		return path, nil
+	}))
+	path, err := build.(func() (string, error))()
+	require.NoError(t, err)
+	return path
+}
+
 // schedulerBinary is the path of a built evenkeel-scheduler.
 type schedulerBinary string
 
-func buildSchedulerBinary(t *testing.T) schedulerBinary {
-	path := filepath.Join(t.TempDir(), "evenkeel-scheduler")
-	output, err := exec.Command("go", "build", "-ldflags", "-s -w", "-o", path, schedulerPackage).CombinedOutput()
-	require.NoError(t, err, "%s", output)
-	return schedulerBinary(path)
+func buildSchedulerBinary(t testing.TB) schedulerBinary {
+	t.Helper()
+	return schedulerBinary(buildOnce(t, "evenkeel-scheduler", schedulerPackage))
 }
 
 // start runs the scheduler, with no port of its own, until the test ends. It must then exit cleanly.
-func (b schedulerBinary) start(t *testing.T, args ...string) {
-	var log bytes.Buffer
-	cmd := exec.Command(string(b), append(args, "--secure-port=0")...)
-	cmd.Stderr = &log
-	require.NoError(t, cmd.Start())
+func (b schedulerBinary) start(t *testing.T, args ...string) *binaryRun {
+	run := binaryStart(t, string(b), append(args, "--secure-port=0")...)
+	t.Cleanup(func() { run.stop(t) })
+	return run
+}
+
+// binaryRun is a running program and its log.
+type binaryRun struct {
+	cmd    *exec.Cmd
+	exited chan struct{}
+
+	mu     sync.Mutex
+	output strings.Builder
+}
+
+// binaryStart runs a program, at the longest until the test ends. A test that fails shows its log.
+func binaryStart(t testing.TB, path string, args ...string) *binaryRun {
+	run := &binaryRun{cmd: exec.Command(path, args...), exited: make(chan struct{})}
+	run.cmd.Stderr = run
+	require.NoError(t, run.cmd.Start())
+	go func() {
+		defer close(run.exited)
+		_ = run.cmd.Wait() // ProcessState has the outcome.
+	}()
 	t.Cleanup(func() {
-		assert.NoError(t, cmd.Process.Signal(syscall.SIGTERM))
-		assert.NoError(t, cmd.Wait())
-		if t.Failed() {
-			t.Log(log.String())
+		_ = run.cmd.Process.Kill() // It may have exited.
+		<-run.exited
+		if log := run.log(); t.Failed() {
+			t.Logf("%s:\n%s", filepath.Base(path), log[max(0, len(log)-16<<10):])
 		}
 	})
+	return run
+}
+
+func (r *binaryRun) Write(data []byte) (int, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.output.Write(data)
+}
+
+func (r *binaryRun) log() string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.output.String()
+}
+
+func (r *binaryRun) waitLog(t testing.TB, text string) {
+	t.Helper()
+	require.Eventually(t, func() bool { return strings.Contains(r.log(), text) }, tc.Timeout, 25*time.Millisecond, "no %q in the log", text)
+}
+
+// waitExit returns the program's exit status.
+func (r *binaryRun) waitExit(t testing.TB) int {
+	t.Helper()
+	select {
+	case <-r.exited:
+	case <-time.After(tc.Timeout):
+		require.FailNow(t, "the program does not exit")
+	}
+	return r.cmd.ProcessState.ExitCode()
+}
+
+func (r *binaryRun) stop(t testing.TB) {
+	t.Helper()
+	require.NoError(t, r.cmd.Process.Signal(syscall.SIGTERM))
+	assert.Zero(t, r.waitExit(t), "the exit status after SIGTERM")
 }
 
 func writeSchedulerConfig(t *testing.T, kubeconfig, rest string) string {
@@ -151,17 +236,13 @@ profiles:
 	})
 }
 
-// exercisePlugins gives each plugin a task at which the stock scheduler fails.
-func exercisePlugins(t *testing.T, binary schedulerBinary, config, serves, lease string) {
-	c := tc.New(t)
+// binaryTasks gives each plugin a task at which the stock scheduler fails. It calls start once the
+// nodes exist.
+func binaryTasks(t *testing.T, c *tc.Cluster, serves string, start func()) {
 	c.CreateNodes(tc.Nodes("worker", 2, tc.NodeLabel(wellknown.MaxPodsLabel, "3"))...)
 	c.CreateNodes(tc.Node("master", tc.Master()))
 	foreign := c.CreatePods(tc.Pod("foreign", tc.SchedulerName("another")))[0]
-	if config == "" {
-		binary.start(t, "--kubeconfig", c.Kubeconfig())
-	} else {
-		binary.start(t, "--config", writeSchedulerConfig(t, c.Kubeconfig(), config))
-	}
+	start()
 
 	c.CreatePods(tc.Pods("web", 7, tc.SchedulerName(serves), tc.HardSpread(v1.LabelHostname, 1))...)
 	c.WaitSettled(tc.App("web"), 6, 1)
@@ -171,6 +252,17 @@ func exercisePlugins(t *testing.T, binary schedulerBinary, config, serves, lease
 	c.WaitPodBound(urgent)
 	assert.Equal(t, []int{3, 3}, c.CountByNode("").Sorted())
 	assert.Empty(t, c.GetPod(foreign).Spec.NodeName)
+}
+
+func exercisePlugins(t *testing.T, binary schedulerBinary, config, serves, lease string) {
+	c := tc.New(t)
+	binaryTasks(t, c, serves, func() {
+		if config == "" {
+			binary.start(t, "--kubeconfig", c.Kubeconfig())
+		} else {
+			binary.start(t, "--config", writeSchedulerConfig(t, c.Kubeconfig(), config))
+		}
+	})
 
 	leases, err := c.Client.CoordinationV1().Leases(metav1.NamespaceSystem).List(c.Ctx, metav1.ListOptions{LabelSelector: "!apiserver.kubernetes.io/identity"})
 	require.NoError(t, err)
@@ -181,10 +273,15 @@ func exercisePlugins(t *testing.T, binary schedulerBinary, config, serves, lease
 // countingAPIServer returns the kubeconfig of a server that refuses every request, and their number.
 func countingAPIServer(t *testing.T) (string, *atomic.Int32) {
 	var requests atomic.Int32
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	return binaryMockServer(t, func(w http.ResponseWriter, _ *http.Request) {
 		requests.Add(1)
 		w.WriteHeader(http.StatusUnauthorized)
-	}))
+	}), &requests
+}
+
+// binaryMockServer returns the kubeconfig of a server that runs handler.
+func binaryMockServer(t *testing.T, handler http.HandlerFunc) string {
+	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
 	path := filepath.Join(t.TempDir(), "kubeconfig")
 	require.NoError(t, clientcmd.WriteToFile(clientcmdapi.Config{
@@ -192,5 +289,5 @@ func countingAPIServer(t *testing.T) (string, *atomic.Int32) {
 		Contexts:       map[string]*clientcmdapi.Context{"test": {Cluster: "test"}},
 		CurrentContext: "test",
 	}, path))
-	return path, &requests
+	return path
 }
