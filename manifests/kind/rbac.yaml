@@ -1,0 +1,26 @@
+# What Evenkeel reads beyond the stock scheduler's built-in roles: to hold room for DaemonSet pods,
+# and to honour preemption tolerations.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: evenkeel:default-scheduler
+rules:
+- apiGroups: [apps]
+  resources: [daemonsets]
+  verbs: [list, watch]
+- apiGroups: [scheduling.k8s.io]
+  resources: [priorityclasses]
+  verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: evenkeel:default-scheduler
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: evenkeel:default-scheduler
+subjects:
+- apiGroup: rbac.authorization.k8s.io
+  kind: User
+  name: system:kube-scheduler
