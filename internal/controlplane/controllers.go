@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
 	"k8s.io/client-go/scale"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/flowcontrol"
 	"k8s.io/controller-manager/pkg/informerfactory"
 	"k8s.io/klog/v2"
@@ -32,6 +33,7 @@ import (
 	"k8s.io/kubernetes/pkg/controller/serviceaccount"
 	"k8s.io/kubernetes/pkg/controller/statefulset"
 	"k8s.io/kubernetes/pkg/controller/tainteviction"
+	"k8s.io/kubernetes/pkg/controller/volume/ephemeral"
 )
 
 // Controller names one of kube-controller-manager's controllers.
@@ -50,6 +52,7 @@ const (
 	Namespaces             Controller = "namespace"
 	ServiceAccounts        Controller = "serviceaccount"
 	TaintEviction          Controller = "taint-eviction"
+	EphemeralVolumes       Controller = "ephemeral-volume"
 )
 
 const (
@@ -71,6 +74,7 @@ var constructors = map[Controller]func(*manager, context.Context) (runFunc, erro
 	Namespaces:             (*manager).namespaces,
 	ServiceAccounts:        (*manager).serviceAccounts,
 	TaintEviction:          (*manager).taintEviction,
+	EphemeralVolumes:       (*manager).ephemeralVolumes,
 }
 
 // Controllers is a running set of controllers.
@@ -85,12 +89,17 @@ type Controllers struct {
 // StartControllers runs the named controllers, or all if none is named, until Stop or the end of
 // ctx. It returns once their caches are filled.
 func StartControllers(ctx context.Context, config *rest.Config, names ...Controller) (*Controllers, error) {
+	return StartControllersWith(ctx, config, nil, names...)
+}
+
+// StartControllersWith is StartControllers for controllers that see each object through transform.
+func StartControllersWith(ctx context.Context, config *rest.Config, transform cache.TransformFunc, names ...Controller) (*Controllers, error) {
 	if len(names) == 0 {
 		for name := range constructors {
 			names = append(names, name)
 		}
 	}
-	m, err := newManager(config)
+	m, err := newManager(config, transform)
 	if err != nil {
 		return nil, err
 	}
@@ -143,7 +152,7 @@ type manager struct {
 	collector        *garbagecollector.GarbageCollector
 }
 
-func newManager(config *rest.Config) (*manager, error) {
+func newManager(config *rest.Config, transform cache.TransformFunc) (*manager, error) {
 	client, err := kubernetes.NewForConfig(Protobuf(config))
 	if err != nil {
 		return nil, err
@@ -157,7 +166,7 @@ func newManager(config *rest.Config) (*manager, error) {
 		client:           client,
 		metadata:         metadataClient,
 		mapper:           restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(client.Discovery())),
-		informers:        informers.NewSharedInformerFactory(client, 0),
+		informers:        informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(transform)),
 		informersStarted: make(chan struct{}),
 	}, nil
 }
@@ -251,4 +260,13 @@ func (m *manager) taintEviction(ctx context.Context) (runFunc, error) {
 	}
 	c, err := tainteviction.New(ctx, m.client, core.Pods(), core.Nodes(), string(TaintEviction))
 	return c.Run, err
+}
+
+func (m *manager) ephemeralVolumes(ctx context.Context) (runFunc, error) {
+	core := m.informers.Core().V1()
+	c, err := ephemeral.NewController(ctx, m.client, core.Pods(), core.PersistentVolumeClaims())
+	if err != nil {
+		return nil, err
+	}
+	return withWorkers(c.Run), nil
 }

@@ -1,6 +1,10 @@
 package controlplane
 
-import "evenkeel.dev/evenkeel/pkg/plugins"
+import (
+	"k8s.io/kubernetes/pkg/scheduler/apis/config"
+
+	"evenkeel.dev/evenkeel/pkg/plugins"
+)
 
 // Evenkeel returns the scheduler that evenkeel-scheduler would run with that configuration file, or
 // with none if it is empty.
@@ -9,5 +13,10 @@ func Evenkeel(configFile []byte) (SchedulerSpec, error) {
 		configFile = nil
 	}
 	cfg, err := plugins.LoadConfig(configFile)
-	return SchedulerSpec{Config: cfg, Registry: plugins.Registry(), Attach: plugins.Attach}, err
+	return EvenkeelWith(cfg), err
+}
+
+// EvenkeelWith is Evenkeel for a configuration that plugins.LoadConfig returned.
+func EvenkeelWith(cfg *config.KubeSchedulerConfiguration) SchedulerSpec {
+	return SchedulerSpec{Config: cfg, Registry: plugins.Registry(), Attach: plugins.Attach}
 }

@@ -3,12 +3,16 @@ package controlplane
 import (
 	"context"
 	"fmt"
+	"slices"
 
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/dynamic/dynamicinformer"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/events"
+	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/pkg/scheduler"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config/latest"
@@ -24,6 +28,12 @@ type SchedulerSpec struct {
 	Registry frameworkruntime.Registry
 	// Attach, if set, is called before the scheduler runs.
 	Attach func(*scheduler.Scheduler)
+	// CatchAll, if set, names the profile that also takes the pods of schedulers that Config lacks.
+	CatchAll string
+	// Observe, if set, is told of each event as the scheduler records it.
+	Observe func(regarding, related runtime.Object, reason string)
+	// DropEvents saves the write of each event.
+	DropEvents bool
 }
 
 // Stock returns kube-scheduler with its defaults. It serves the given scheduler names, or
@@ -75,7 +85,12 @@ func StartScheduler(ctx context.Context, restConfig *rest.Config, spec Scheduler
 	informers := scheduler.NewInformerFactory(client, 0, nil)
 	dynamicInformers := dynamicinformer.NewDynamicSharedInformerFactory(dynamicClient, 0)
 	cfg := spec.Config
-	sched, err := scheduler.New(ctx, client, informers, dynamicInformers, profile.NewRecorderFactory(broadcaster),
+	if spec.CatchAll != "" {
+		if err := informers.Core().V1().Pods().Informer().SetTransform(spec.route); err != nil {
+			return nil, err
+		}
+	}
+	sched, err := scheduler.New(ctx, client, informers, dynamicInformers, spec.recorders(broadcaster),
 		scheduler.WithComponentConfigVersion(cfg.APIVersion),
 		scheduler.WithKubeConfig(restConfig),
 		scheduler.WithProfiles(cfg.Profiles...),
@@ -93,8 +108,10 @@ func StartScheduler(ctx context.Context, restConfig *rest.Config, spec Scheduler
 		spec.Attach(sched)
 	}
 
-	if err := broadcaster.StartRecordingToSinkWithContext(ctx); err != nil {
-		return nil, err
+	if !spec.DropEvents {
+		if err := broadcaster.StartRecordingToSinkWithContext(ctx); err != nil {
+			return nil, err
+		}
 	}
 	informers.Start(ctx.Done())
 	dynamicInformers.Start(ctx.Done())
@@ -117,4 +134,37 @@ func StartScheduler(ctx context.Context, restConfig *rest.Config, spec Scheduler
 func (s *Scheduler) Stop() {
 	s.cancel()
 	<-s.done
+}
+
+// route changes only the scheduler's copy of a pod. A changed template would start a rollout.
+func (s SchedulerSpec) route(obj any) (any, error) {
+	if pod, ok := obj.(*v1.Pod); ok {
+		pod.ManagedFields = nil // as the transform that this one replaces does
+		if !slices.ContainsFunc(s.Config.Profiles, func(p config.KubeSchedulerProfile) bool { return p.SchedulerName == pod.Spec.SchedulerName }) {
+			pod.Spec.SchedulerName = s.CatchAll
+		}
+	}
+	return obj, nil
+}
+
+func (s SchedulerSpec) recorders(broadcaster events.EventBroadcaster) profile.RecorderFactory {
+	factory := profile.NewRecorderFactory(broadcaster)
+	if s.Observe == nil {
+		return factory
+	}
+	return func(name string) events.EventRecorderLogger { return observedRecorder{factory(name), s.Observe} }
+}
+
+type observedRecorder struct {
+	next    events.EventRecorderLogger
+	observe func(regarding, related runtime.Object, reason string)
+}
+
+func (r observedRecorder) Eventf(regarding, related runtime.Object, eventType, reason, action, note string, args ...any) {
+	r.observe(regarding, related, reason)
+	r.next.Eventf(regarding, related, eventType, reason, action, note, args...)
+}
+
+func (r observedRecorder) WithLogger(logger klog.Logger) events.EventRecorderLogger {
+	return observedRecorder{r.next.WithLogger(logger), r.observe}
 }

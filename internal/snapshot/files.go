@@ -43,7 +43,7 @@ var kindOf = func() map[schema.GroupKind]Kind {
 // Load reads files, the manifests in folders, and stdin for "-". Other kinds and unknown fields are
 // passed over. Of two objects with the same kind and name, the later one stands.
 func Load(paths []string, stdin io.Reader) (*Cluster, error) {
-	found := map[Kind][]Object{}
+	var all []Object
 	for _, path := range paths {
 		files, err := filesAt(path)
 		if err != nil {
@@ -54,18 +54,22 @@ func Load(paths []string, stdin io.Reader) (*Cluster, error) {
 			if err != nil {
 				return nil, err
 			}
-			for _, object := range objects {
-				if object != nil {
-					kind := kindOf[object.GetObjectKind().GroupVersionKind().GroupKind()]
-					found[kind] = append(found[kind], object)
-				}
-			}
+			all = append(all, slices.DeleteFunc(objects, func(object Object) bool { return object == nil })...)
 		}
 	}
-	if len(found) == 0 {
+	if len(all) == 0 {
 		return nil, fmt.Errorf("%s: no node, pod, workload or other object that bears on scheduling", strings.Join(paths, ", "))
 	}
+	return New(all), nil
+}
 
+// New makes a Cluster of objects that Decode gave. Of two with the same kind and name, the later stands.
+func New(all []Object) *Cluster {
+	found := map[Kind][]Object{}
+	for _, object := range all {
+		kind := kindOf[object.GetObjectKind().GroupVersionKind().GroupKind()]
+		found[kind] = append(found[kind], object)
+	}
 	c := &Cluster{Missing: map[Kind]error{}}
 	for kind, d := range kinds {
 		objects := found[kind]
@@ -77,7 +81,7 @@ func Load(paths []string, stdin io.Reader) (*Cluster, error) {
 		d.store(c, slices.CompactFunc(objects, func(a, b Object) bool { return compareNames(a, b) == 0 }))
 	}
 	c.complete()
-	return c, nil
+	return c
 }
 
 // filesAt also looks into subfolders, where `kubectl cluster-info dump` puts each namespace.
@@ -107,18 +111,18 @@ func filesAt(path string) ([]string, error) {
 
 func loadFile(path string, stdin io.Reader) ([]Object, error) {
 	if path == "-" {
-		return manifest.Decode("standard input", stdin, MaxFileSize, decode)
+		return manifest.Decode("standard input", stdin, MaxFileSize, Decode)
 	}
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, manifest.FileError(path, err)
 	}
 	defer func() { _ = file.Close() }() // It was only read.
-	return manifest.Decode(path, file, MaxFileSize, decode)
+	return manifest.Decode(path, file, MaxFileSize, Decode)
 }
 
-// decode returns nil for a kind that a Cluster does not hold.
-func decode(raw manifest.Raw) (Object, error) {
+// Decode returns one object as a Cluster holds it, and nil for a kind that it does not hold.
+func Decode(raw manifest.Raw) (Object, error) {
 	gvk := schema.FromAPIVersionAndKind(raw.APIVersion, raw.Kind)
 	kind, ok := kindOf[gvk.GroupKind()]
 	if !ok {

@@ -11,6 +11,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
@@ -31,6 +32,8 @@ type Hold struct {
 	Starting func(*v1.Pod) bool
 	// Stopping selects deleted pods that stay terminating.
 	Stopping func(*v1.Pod) bool
+	// StartupDelay is how long every other bound pod stays Pending.
+	StartupDelay time.Duration
 }
 
 // All selects every pod.
@@ -45,6 +48,15 @@ type Kubelet struct {
 	hold    atomic.Pointer[Hold]
 	cancel  context.CancelFunc
 	running sync.WaitGroup
+
+	mu sync.Mutex
+	// starting has the time at which each pod began its start-up delay, by key.
+	starting map[string]start
+}
+
+type start struct {
+	pod types.UID
+	at  time.Time
 }
 
 // Start runs the kubelet until Stop. It starts the informers that it needs from factory, which it
@@ -58,6 +70,8 @@ func Start(ctx context.Context, client kubernetes.Interface, factory informers.S
 		nodes:  factory.Core().V1().Nodes().Lister(),
 		queue:  workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](5*time.Millisecond, maxRetryDelay)),
 		cancel: cancel,
+
+		starting: map[string]start{},
 	}
 	k.hold.Store(&hold)
 	context.AfterFunc(ctx, k.queue.ShutDown)
@@ -65,6 +79,7 @@ func Start(ctx context.Context, client kubernetes.Interface, factory informers.S
 	_, err := pods.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc:    k.enqueue,
 		UpdateFunc: func(_, pod any) { k.enqueue(pod) },
+		DeleteFunc: k.forget,
 	})
 	if err != nil {
 		cancel()
@@ -113,6 +128,14 @@ func (k *Kubelet) enqueue(obj any) {
 	}
 }
 
+func (k *Kubelet) forget(obj any) {
+	if key, err := cache.DeletionHandlingMetaNamespaceKeyFunc(obj); err == nil {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		delete(k.starting, key)
+	}
+}
+
 func (k *Kubelet) syncNext(ctx context.Context) bool {
 	key, shutdown := k.queue.Get()
 	if shutdown {
@@ -147,10 +170,27 @@ func (k *Kubelet) sync(ctx context.Context, key string) error {
 	if _, err := k.nodes.Get(pod.Spec.NodeName); err != nil {
 		return err
 	}
+	if wait := k.untilReady(key, pod.UID, hold.StartupDelay); wait > 0 {
+		k.queue.AddAfter(key, wait)
+		return nil
+	}
 	pod = pod.DeepCopy()
 	MarkRunning(pod, time.Now())
 	_, err = k.client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{})
 	return ignoreStale(err)
+}
+
+// untilReady counts the delay from the first call for a pod.
+func (k *Kubelet) untilReady(key string, pod types.UID, delay time.Duration) time.Duration {
+	if delay <= 0 {
+		return 0
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.starting[key].pod != pod {
+		k.starting[key] = start{pod: pod, at: time.Now()}
+	}
+	return delay - time.Since(k.starting[key].at)
 }
 
 func (k *Kubelet) finish(ctx context.Context, pod *v1.Pod) error {
