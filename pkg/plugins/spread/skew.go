@@ -1,0 +1,158 @@
+package spread
+
+import (
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
+	"k8s.io/klog/v2"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/feature"
+	"k8s.io/utils/ptr"
+)
+
+// Skew is how the pods that one constraint selects lie over its domains.
+type Skew struct {
+	// Index is the constraint's place in the pod's spec, or -1 for one of the args' defaultConstraints.
+	Index       int
+	TopologyKey string
+	MaxSkew     int32
+	Hard        bool
+	// Selector chose the pods that were counted. Under perRevision, a soft constraint's names the revision.
+	Selector labels.Selector
+	// Usable is over the domains that the pod can use. An explicit Ignore makes no tainted node
+	// usable, so here it is taken as unset.
+	Usable Distribution
+	// AsWritten is what kube-scheduler counts: all revisions, and tainted nodes unless the spec says Honor.
+	AsWritten Distribution
+}
+
+// Distribution is the number of pods in each domain.
+type Distribution struct {
+	// Domains is the number of domains, empty ones included.
+	Domains int
+	// Pods is by the value of the topology key. It leaves out empty domains.
+	Pods map[string]int32
+	// Fullest holds Most pods and Emptiest holds Least. Of equals, they are the first in the order of the nodes.
+	Fullest, Emptiest string
+	Most, Least       int32
+	// Skew is Most less Least. With fewer domains than minDomains it is Most, as Kubernetes defines it.
+	Skew int32
+}
+
+// Meter measures skew on a fixed set of nodes and pods, by the plugin's rules. It indexes the pods
+// once, so a measurement costs about as much as the workload has pods. It is not safe for concurrent use.
+type Meter struct {
+	// DefaultSelector gives the selector of a pod that falls under the args' defaultConstraints, as
+	// upstream's helper of that name does. If it is nil, such a pod has no constraints.
+	DefaultSelector func(*v1.Pod) labels.Selector
+
+	features feature.Features
+	index    *index
+	// domainNames has the topology key's values, by domainID.
+	domainNames map[*layout][]string
+}
+
+// NewMeter counts the pods that are bound to one of the nodes, and are neither terminating nor finished.
+func NewMeter(nodes []*v1.Node, pods []*v1.Pod) *Meter {
+	ix := newIndex(newRankLedger())
+	for position, node := range nodes {
+		entry := &nodeEntry{node: node, position: position}
+		ix.nodes, ix.byName[node.Name] = append(ix.nodes, entry), entry
+	}
+	for _, pod := range pods {
+		if entry := ix.byName[pod.Spec.NodeName]; entry != nil && pod.DeletionTimestamp == nil && !podutil.IsPodTerminal(pod) {
+			ix.cohorts.join(pod, entry)
+		}
+	}
+	return &Meter{
+		features:    feature.NewSchedulerFeaturesFromGates(utilfeature.DefaultFeatureGate),
+		index:       ix,
+		domainNames: map[*layout][]string{},
+	}
+}
+
+// Measure returns the skew under each of the pod's constraints, in their order. The pod stands for
+// its workload: it is counted only if NewMeter counted it. The system defaults, which are only a
+// score, are left out.
+func (m *Meter) Measure(pod *v1.Pod, args Args) ([]Skew, error) {
+	own := pod.Spec.TopologySpreadConstraints
+	r := resolver{features: m.features, perRevision: args.PerRevision, defaultSelector: m.DefaultSelector}
+	if args.DefaultingType == config.ListDefaulting && m.DefaultSelector != nil {
+		r.defaults = args.DefaultConstraints
+	}
+	constraints, err := r.constraints(pod)
+	if err != nil || len(constraints) == 0 {
+		return nil, err
+	}
+	reach, err := newPodReach(klog.Background(), pod, m.features.EnableTaintTolerationComparisonOperators)
+	if err != nil {
+		return nil, err
+	}
+
+	skews := make([]Skew, len(constraints))
+	for i, c := range constraints {
+		s := Skew{Index: -1, TopologyKey: c.key, MaxSkew: c.maxSkew, Hard: c.hard, Selector: c.selector}
+		usable, written := c, c
+		if len(own) > 0 {
+			s.Index, written.taints = i, ptr.Deref(own[i].NodeTaintsPolicy, taintsUnset)
+		}
+		if written.taints == taintsUnset {
+			written.taints = v1.NodeInclusionPolicyIgnore
+		}
+		if usable.taints == v1.NodeInclusionPolicyIgnore {
+			usable.taints = taintsUnset
+		}
+		if !c.hard && c.revision != nil {
+			s.Selector = c.revision
+		}
+		s.Usable = m.distribution(newTerm(usable, s.Selector, pod, m.index, layoutFor(m.index, reach, usable, constraints)))
+		s.AsWritten = m.distribution(newTerm(written, c.selector, pod, m.index, layoutFor(m.index, reach, written, constraints)))
+		skews[i] = s
+	}
+	return skews, nil
+}
+
+func (m *Meter) distribution(t term) Distribution {
+	l := t.tally.layout
+	if l.usableDomains == 0 {
+		return Distribution{}
+	}
+	names := m.namesOf(l, t.key)
+	d := Distribution{Domains: int(l.usableDomains), Pods: make(map[string]int32, len(t.tally.pods)), Least: t.tally.least(nil)}
+	fullest := domainID(slices.Index(l.domainStanding, usable))
+	for domain, pods := range t.tally.pods {
+		d.Pods[names[domain]] = pods
+		if pods > d.Most || pods == d.Most && domain < fullest {
+			d.Most, fullest = pods, domain
+		}
+	}
+	d.Fullest, d.Skew = names[fullest], d.Most-t.bound.floor
+	for domain, standing := range l.domainStanding {
+		if standing == usable && t.tally.pods[domainID(domain)] == d.Least {
+			d.Emptiest = names[domain]
+			break
+		}
+	}
+	return d
+}
+
+func (m *Meter) namesOf(l *layout, key string) []string {
+	names, ok := m.domainNames[l]
+	if ok {
+		return names
+	}
+	if len(m.domainNames) == maxLayouts {
+		clear(m.domainNames)
+	}
+	names = make([]string, len(l.domainStanding))
+	for position, domain := range l.domainOf {
+		if domain != noDomain && names[domain] == "" {
+			names[domain] = m.index.nodes[position].node.Labels[key]
+		}
+	}
+	m.domainNames[l] = names
+	return names
+}
