@@ -1,0 +1,205 @@
+package offline
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+
+	"evenkeel.dev/evenkeel/pkg/plugins/density"
+	"evenkeel.dev/evenkeel/pkg/plugins/spread"
+)
+
+// Profile is one set of plugins by which pods are judged.
+type Profile struct {
+	scheduler *Scheduler
+	framework framework.Framework
+	enabled   *config.Plugins
+	// plugins has, by name, every plugin that can refuse a pod.
+	plugins map[string]fwk.Plugin
+}
+
+func newProfile(s *Scheduler, f framework.Framework) *Profile {
+	p := &Profile{scheduler: s, framework: f, enabled: f.ListPlugins(), plugins: map[string]fwk.Plugin{}}
+	for _, plugin := range f.EnqueueExtensions() {
+		p.plugins[plugin.Name()] = plugin
+	}
+	return p
+}
+
+// Name returns the profile's scheduler name.
+func (p *Profile) Name() string { return p.framework.ProfileName() }
+
+// Cycle is one attempt to schedule a pod. It is good while the cluster is as it was at Begin.
+type Cycle struct {
+	// Pod has no node.
+	Pod *v1.Pod
+	// State is as PreFilter left it.
+	State fwk.CycleState
+	// Gates are the refusals that keep the pod out of the scheduler's queue. The rest of a Cycle
+	// says what would happen without them.
+	Gates []*fwk.Status
+	// PreFilter has the refusals that hold for every node, such as an unbound volume claim. The
+	// plugins that made them take no part in Refusals.
+	PreFilter []*fwk.Status
+
+	ctx     context.Context
+	profile *Profile
+	// hard is State with soft constraints refusing no node.
+	hard fwk.CycleState
+	// narrowed are the PreFilters that named the only nodes worth trying.
+	narrowed []narrowing
+}
+
+type narrowing struct {
+	plugin string
+	nodes  sets.Set[string]
+}
+
+// Begin runs all that comes before the filters. Unlike the framework it goes on after a refusal,
+// and it takes a plugin's error for one. The pod must have no node, and need not be in the snapshot.
+func (p *Profile) Begin(ctx context.Context, pod *v1.Pod) *Cycle {
+	c := &Cycle{Pod: pod, State: framework.NewCycleState(), ctx: quiet(ctx), profile: p}
+	for _, plugin := range p.framework.PreEnqueuePlugins() {
+		if status := plugin.PreEnqueue(c.ctx, pod); !status.IsSuccess() {
+			c.Gates = append(c.Gates, status.WithPlugin(plugin.Name()))
+		}
+	}
+	skip := sets.New[string]()
+	for _, enabled := range p.enabled.PreFilter.Enabled {
+		plugin, ok := p.plugins[enabled.Name].(fwk.PreFilterPlugin)
+		if !ok {
+			c.PreFilter = append(c.PreFilter, fwk.AsStatus(fmt.Errorf("the PreFilter of %s cannot be run on its own", enabled.Name)).WithPlugin(enabled.Name))
+			skip.Insert(enabled.Name)
+			continue
+		}
+		switch result, status := plugin.PreFilter(c.ctx, c.State, pod, p.scheduler.Nodes()); {
+		case status.IsSkip():
+			skip.Insert(enabled.Name)
+		case !status.IsSuccess():
+			c.PreFilter = append(c.PreFilter, status.WithPlugin(enabled.Name))
+			skip.Insert(enabled.Name)
+		case !result.AllNodes():
+			c.narrowed = append(c.narrowed, narrowing{enabled.Name, result.NodeNames})
+		}
+	}
+	// This one looks claims up only in Filter, and would repeat on every node that one is missing.
+	if slices.ContainsFunc(c.PreFilter, func(s *fwk.Status) bool { return s.Plugin() == names.VolumeBinding }) {
+		skip.Insert(names.NodeVolumeLimits)
+	}
+	c.State.SetSkipFilterPlugins(skip)
+	c.hard = spread.HardOnly(c.State)
+	return c
+}
+
+func (c *Cycle) filter(state fwk.CycleState, node fwk.NodeInfo) *fwk.Status {
+	if c.profile.scheduler.nominated.Has(node.Node().Name) {
+		return c.profile.framework.RunFilterPluginsWithNominatedPods(c.ctx, state, c.Pod, node)
+	}
+	return c.profile.framework.RunFilterPlugins(c.ctx, state, c.Pod, node)
+}
+
+func (c *Cycle) first(state fwk.CycleState, node fwk.NodeInfo) *fwk.Status {
+	if len(c.PreFilter) > 0 {
+		return c.PreFilter[0]
+	}
+	for _, n := range c.narrowed {
+		if !n.nodes.Has(node.Node().Name) {
+			return n.refusal()
+		}
+	}
+	return c.filter(state, node)
+}
+
+func (n narrowing) refusal() *fwk.Status {
+	return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) didn't satisfy plugin "+n.plugin).WithPlugin(n.plugin)
+}
+
+// Refusal returns the first reason why the pod cannot run on a node, or nil. Soft constraints play
+// no part. PodDensity filters last, so its refusal means that nothing else is in the way.
+func (c *Cycle) Refusal(node fwk.NodeInfo) *fwk.Status { return c.first(c.hard, node) }
+
+// Verdict is Refusal, but for also refusing a node that a soft constraint ranks below another. It
+// is the status that the scheduler gives the node.
+func (c *Cycle) Verdict(node fwk.NodeInfo) *fwk.Status { return c.first(c.State, node) }
+
+// Refusals returns the status of every filter that refuses a node, in the profile's order. Soft
+// constraints play no part.
+func (c *Cycle) Refusals(node fwk.NodeInfo) []*fwk.Status {
+	var refusals []*fwk.Status
+	skip := c.hard.GetSkipFilterPlugins()
+	var silenced []string
+	for status := c.filter(c.hard, node); !status.IsSuccess(); status = c.filter(c.hard, node) {
+		refusals = append(refusals, status)
+		if status.Plugin() == "" {
+			break
+		}
+		// The set is shared with State, so it has to be put back.
+		silenced = append(silenced, status.Plugin())
+		skip.Insert(status.Plugin())
+	}
+	skip.Delete(silenced...)
+	for _, n := range c.narrowed {
+		if !n.nodes.Has(node.Node().Name) && !slices.Contains(silenced, n.plugin) {
+			refusals = append(refusals, n.refusal())
+		}
+	}
+	return refusals
+}
+
+// Fits reports whether some node takes the pod as the cluster stands. It stops at the first.
+func (c *Cycle) Fits() bool {
+	return slices.ContainsFunc(c.profile.scheduler.Nodes(), func(node fwk.NodeInfo) bool { return c.Refusal(node).IsSuccess() })
+}
+
+// WithNominees returns the node as the filters see it: with the pods that are nominated to it and
+// that the pod must leave room for. It also returns those.
+func (c *Cycle) WithNominees(node fwk.NodeInfo) (fwk.NodeInfo, []*v1.Pod) {
+	var nominees []*v1.Pod
+	for _, info := range c.profile.framework.NominatedPodsForNode(node.Node().Name) {
+		pod := info.GetPod()
+		if pod.UID == c.Pod.UID || corev1helpers.PodPriority(pod) < corev1helpers.PodPriority(c.Pod) {
+			continue
+		}
+		if len(nominees) == 0 {
+			node = node.Snapshot()
+		}
+		node.AddPodInfo(info)
+		nominees = append(nominees, pod)
+	}
+	return node, nominees
+}
+
+// Density returns the numbers behind a refusal by PodDensity.
+func (c *Cycle) Density(node fwk.NodeInfo) (density.Inspection, error) {
+	inspector, ok := c.profile.plugins[density.Name].(density.Inspector)
+	if !ok {
+		return density.Inspection{}, fmt.Errorf("profile %s has no %s", c.profile.Name(), density.Name)
+	}
+	node, _ = c.WithNominees(node)
+	return inspector.Inspect(c.State, node)
+}
+
+// Scores scores nodes that take the pod, and returns them best first, and then by name.
+func (c *Cycle) Scores(nodes []fwk.NodeInfo) ([]fwk.NodePluginScores, error) {
+	f := c.profile.framework
+	if status := f.RunPreScorePlugins(c.ctx, c.State, c.Pod, nodes); !status.IsSuccess() {
+		return nil, status.AsError()
+	}
+	scores, status := f.RunScorePlugins(c.ctx, c.State, c.Pod, nodes)
+	if !status.IsSuccess() {
+		return nil, status.AsError()
+	}
+	slices.SortFunc(scores, func(a, b fwk.NodePluginScores) int {
+		return cmp.Or(cmp.Compare(b.TotalScore, a.TotalScore), cmp.Compare(a.Name, b.Name))
+	})
+	return scores, nil
+}
