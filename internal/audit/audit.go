@@ -1,0 +1,211 @@
+// Package audit finds placement trouble in a snapshot of a cluster, by the plugins' own rules. It
+// only reads.
+//
+// A check reports a finding for each object that has its fault, and a skip for whatever it lacks the
+// permission or the data to judge. It passes only if it reports neither.
+package audit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config"
+
+	"evenkeel.dev/evenkeel/internal/offline"
+	"evenkeel.dev/evenkeel/internal/snapshot"
+	"evenkeel.dev/evenkeel/pkg/plugins/density"
+	"evenkeel.dev/evenkeel/pkg/plugins/spread"
+)
+
+// Options says how to judge a cluster.
+type Options struct {
+	// Config comes from plugins.LoadConfig.
+	Config *config.KubeSchedulerConfiguration
+	// Live is nil for a snapshot that was read from files.
+	Live *Live
+	// Now is the wall clock, read before the cluster was.
+	Now time.Time
+	// TakenAt, if set, is when a snapshot was taken. Otherwise that is inferred from it.
+	TakenAt time.Time
+	// Namespace, if set, leaves out the findings and skips in other namespaces.
+	Namespace string
+	// HighPriority is the least priority that needs a disruption budget.
+	HighPriority int32
+	FailOn       Severity
+}
+
+type check struct {
+	id string
+	// needs are the kinds without which the check cannot run at all.
+	needs []snapshot.Kind
+	run   func(*auditor, context.Context, *recorder)
+}
+
+var (
+	nodesOnly    = []snapshot.Kind{snapshot.Nodes}
+	nodesAndPods = []snapshot.Kind{snapshot.Nodes, snapshot.Pods}
+)
+
+var checks = []check{
+	{"spread-skew", nodesAndPods, (*auditor).spreadSkew},
+	{"spread-tainted-domains", nodesAndPods, (*auditor).spreadTaintedDomains},
+	{"node-over-cap", nodesAndPods, (*auditor).nodeOverCap},
+	{"node-max-pods", nodesOnly, (*auditor).nodeMaxPods},
+	{"node-no-reservation", nodesOnly, (*auditor).nodeNoReservation},
+	{"autoscaler-blind", nodesAndPods, (*auditor).autoscalerBlind},
+	{"pod-untolerated", nodesAndPods, (*auditor).podUntolerated},
+	{"pod-no-scheduler", []snapshot.Kind{snapshot.Pods}, (*auditor).podNoScheduler},
+	{"critical-no-budget", nil, (*auditor).criticalNoBudget},
+	{"hpa-stuck", []snapshot.Kind{snapshot.Autoscalers}, (*auditor).hpaStuck},
+	{"hpa-headroom", []snapshot.Kind{snapshot.Autoscalers, snapshot.Nodes}, (*auditor).hpaHeadroom},
+}
+
+// Kinds returns what an audit reads from a live cluster.
+func Kinds() []snapshot.Kind {
+	kinds := append(offline.Kinds(), snapshot.Nodes, snapshot.Pods, snapshot.Deployments, snapshot.ReplicaSets, snapshot.StatefulSets,
+		snapshot.DaemonSets, snapshot.ReplicationControllers, snapshot.Budgets, snapshot.Autoscalers, snapshot.PriorityClasses, snapshot.Leases)
+	slices.Sort(kinds)
+	return slices.Compact(kinds)
+}
+
+// auditor is what the checks share.
+type auditor struct {
+	*snapshot.Cluster
+	Options
+	clock
+	profiles  profiles
+	workloads *workloads
+
+	nodeByName map[string]*v1.Node
+	limits     map[*v1.Node]density.Limits
+	podsOnNode map[string][]*v1.Pod
+	// waiting and autoscalers are only those in Options.Namespace.
+	waiting     []*v1.Pod
+	autoscalers []*autoscaler
+
+	// These are dear, and built only if a check needs them.
+	meter, readyMeter func() *spread.Meter
+	scheduler         func() (*offline.Scheduler, error)
+}
+
+// Run makes every check.
+func Run(ctx context.Context, cluster *snapshot.Cluster, options Options) (Report, error) {
+	a, err := newAuditor(ctx, cluster, options)
+	if err != nil {
+		return Report{}, err
+	}
+	report := Report{FailOn: options.FailOn, Findings: []Finding{}, Skipped: []Skip{}}
+	if !a.now.Equal(options.Now) {
+		report.TakenAt = a.now.UTC().Truncate(time.Second)
+	}
+	for _, c := range checks {
+		r := &recorder{check: c.id, inScope: a.inScope}
+		for _, kind := range c.needs {
+			if missing := cluster.Missing[kind]; missing != nil {
+				r.skipMissing(kind, missing)
+			}
+		}
+		if len(r.skips) == 0 {
+			c.run(a, ctx, r)
+		}
+		if err := ctx.Err(); err != nil {
+			return Report{}, err
+		}
+		r.addTo(&report)
+	}
+	return report, nil
+}
+
+func newAuditor(ctx context.Context, cluster *snapshot.Cluster, options Options) (*auditor, error) {
+	profiles, err := readProfiles(options.Config)
+	if err != nil {
+		return nil, err
+	}
+	a := &auditor{
+		Cluster: cluster, Options: options, profiles: profiles, workloads: findWorkloads(cluster),
+		nodeByName: map[string]*v1.Node{}, limits: map[*v1.Node]density.Limits{}, podsOnNode: map[string][]*v1.Pod{},
+	}
+	switch {
+	case options.Live != nil:
+		a.clock = clock{now: options.Now, leasesAt: options.Now}
+	case !options.TakenAt.IsZero():
+		a.clock = clock{now: options.TakenAt, leasesAt: options.TakenAt}
+	default:
+		a.clock = clockOf(cluster, options.Now)
+	}
+	for _, node := range cluster.Nodes {
+		a.nodeByName[node.Name], a.limits[node] = node, profiles.nodeArgs().Limits(node)
+	}
+	for _, pod := range cluster.Pods {
+		if node := pod.Spec.NodeName; node != "" {
+			a.podsOnNode[node] = append(a.podsOnNode[node], pod)
+		} else if isWaiting(pod) && a.inScope(pod.Namespace) {
+			a.waiting = append(a.waiting, pod)
+		}
+	}
+	a.autoscalers = a.findAutoscalers(ctx)
+	a.meter = sync.OnceValue(func() *spread.Meter { return newMeter(cluster, cluster.Nodes) })
+	a.readyMeter = sync.OnceValue(a.newReadyMeter)
+	a.scheduler = sync.OnceValues(func() (*offline.Scheduler, error) { return offline.New(ctx, cluster, options.Config) })
+	return a, nil
+}
+
+func (a *auditor) inScope(namespace string) bool {
+	return a.Namespace == "" || namespace == "" || namespace == a.Namespace
+}
+
+// recorder takes what one check reports.
+type recorder struct {
+	check    string
+	inScope  func(namespace string) bool
+	findings []Finding
+	skips    []Skip
+}
+
+func (r *recorder) find(severity Severity, object ref, message, fix string) {
+	if r.inScope(object.namespace) {
+		r.findings = append(r.findings, Finding{Check: r.check, Severity: severity, Object: object.String(), Message: message, Fix: fix})
+	}
+}
+
+func (r *recorder) skip(reason string) {
+	r.skips = append(r.skips, Skip{Check: r.check, Reason: reason})
+}
+
+func (r *recorder) skipObject(object ref, reason string) {
+	if r.inScope(object.namespace) {
+		r.skips = append(r.skips, Skip{Check: r.check, Object: object.String(), Reason: reason})
+	}
+}
+
+func (r *recorder) skipMissing(kind snapshot.Kind, cause error) { r.skip(whyMissing(kind, cause)) }
+
+func whyMissing(kind snapshot.Kind, cause error) string {
+	switch {
+	case errors.Is(cause, snapshot.ErrAbsent):
+		return fmt.Sprintf("the snapshot holds no %s", kind)
+	case apierrors.IsForbidden(cause):
+		return fmt.Sprintf("no permission to list %s: %v", kind, cause)
+	}
+	return fmt.Sprintf("cannot list %s: %v", kind, cause)
+}
+
+func (r *recorder) addTo(report *Report) {
+	status := Passed
+	if len(r.findings) > 0 {
+		status = Failed
+	} else if len(r.skips) > 0 {
+		status = Skipped
+	}
+	slices.SortStableFunc(r.findings, func(a, b Finding) int { return cmp.Compare(a.Object, b.Object) })
+	slices.SortStableFunc(r.skips, func(a, b Skip) int { return cmp.Compare(a.Object, b.Object) })
+	report.Checks = append(report.Checks, Outcome{Check: r.check, Status: status})
+	report.Findings, report.Skipped = append(report.Findings, r.findings...), append(report.Skipped, r.skips...)
+}

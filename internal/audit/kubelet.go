@@ -1,0 +1,138 @@
+package audit
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+
+	"evenkeel.dev/evenkeel/pkg/plugins/density"
+)
+
+const (
+	karpenterPoolLabel = "karpenter.sh/nodepool"
+	ec2NodeClassLabel  = "karpenter.k8s.aws/ec2nodeclass"
+)
+
+// poolLabels name the group of nodes that share a kubelet configuration. The first that a node has is used.
+var poolLabels = []string{
+	karpenterPoolLabel,
+	"eks.amazonaws.com/nodegroup",
+	"alpha.eksctl.io/nodegroup-name",
+	"cloud.google.com/gke-nodepool",
+	"kubernetes.azure.com/agentpool",
+	"agentpool",
+	"kops.k8s.io/instancegroup",
+	"doks.digitalocean.com/node-pool",
+}
+
+func instanceTypeOf(node *v1.Node) string {
+	return cmp.Or(node.Labels[v1.LabelInstanceTypeStable], node.Labels[v1.LabelInstanceType])
+}
+
+// groupOf returns the node's pool, or else its instance type, or else the node.
+func groupOf(node *v1.Node) ref {
+	for _, label := range poolLabels {
+		if pool := node.Labels[label]; pool != "" {
+			return ref{kind: "NodePool", name: pool}
+		}
+	}
+	if instanceType := instanceTypeOf(node); instanceType != "" {
+		return ref{kind: "InstanceType", name: instanceType}
+	}
+	return ref{kind: kindNode, name: node.Name}
+}
+
+// isVirtual reports whether the node stands for a service that runs each pod on a machine of its own.
+func isVirtual(node *v1.Node) bool {
+	return node.Labels["type"] == "virtual-kubelet" || node.Labels["eks.amazonaws.com/compute-type"] == "fargate"
+}
+
+// kubeletFix returns the fix that gives the node's kubelet a setting. value is JSON, and so YAML too.
+func kubeletFix(node *v1.Node, field, value string) string {
+	pool := node.Labels[karpenterPoolLabel]
+	onAWS := node.Spec.ProviderID == "" || strings.HasPrefix(node.Spec.ProviderID, "aws:") || node.Labels[ec2NodeClassLabel] != ""
+	if pool == "" || !onAWS {
+		return lines(comment("Merge this into the kubelet configuration of the pool, then restart the kubelets or replace the nodes:"),
+			"apiVersion: kubelet.config.k8s.io/v1beta1", "kind: KubeletConfiguration", field+": "+value)
+	}
+	class := `"$(` + ref{kind: "nodepool.karpenter.sh", name: pool}.kubectl("get", "-o", "jsonpath={.spec.template.spec.nodeClassRef.name}") + `)"`
+	if name := node.Labels[ec2NodeClassLabel]; name != "" {
+		class = quote(name)
+	}
+	return lines(comment("This sets spec.kubelet."+field+" for all instance types of the EC2NodeClass. Karpenter then replaces its nodes."),
+		"kubectl patch ec2nodeclass/"+class+" --type=merge -p "+quote(fmt.Sprintf(`{"spec":{"kubelet":{%q:%s}}}`, field, value)))
+}
+
+func maxPodsFix(node *v1.Node, limit int) string {
+	return kubeletFix(node, "maxPods", fmt.Sprint(limit))
+}
+
+func (a *auditor) nodeMaxPods(_ context.Context, r *recorder) {
+	groups := map[ref][]*v1.Node{}
+	for _, node := range a.Nodes {
+		advertised, known := node.Status.Allocatable[v1.ResourcePods]
+		// A cap of 0 closes a node for a while, and is nothing to give to a kubelet.
+		if limit := a.limits[node].Cap; !known {
+			r.skipObject(ref{kind: kindNode, name: node.Name}, "its status has no allocatable pods")
+		} else if limit > 0 && advertised.Value() > int64(limit) && !isVirtual(node) {
+			groups[groupOf(node)] = append(groups[groupOf(node)], node)
+		}
+	}
+	for group, nodes := range groups {
+		byShape := map[string][]string{}
+		for _, node := range nodes {
+			limits := a.limits[node]
+			shape := fmt.Sprintf("%d pods on %s, where the cap is %d (set by %s)",
+				node.Status.Allocatable.Pods().Value(), count(cpusOf(node), "CPU"), limits.Cap, limits.CapSource)
+			if instanceType := instanceTypeOf(node); instanceType != "" {
+				shape = "of type " + instanceType + " advertises " + shape
+			} else {
+				shape = "advertises " + shape
+			}
+			byShape[shape] = append(byShape[shape], node.Name)
+		}
+		var messages []string
+		for _, shape := range slices.Sorted(maps.Keys(byShape)) {
+			messages = append(messages, fmt.Sprintf("The kubelet %s, on %s: %s.", shape, count(len(byShape[shape]), "node"), few(byShape[shape])))
+		}
+		lowest := slices.MinFunc(nodes, func(x, y *v1.Node) int { return cmp.Compare(a.limits[x].Cap, a.limits[y].Cap) })
+		r.find(Warning, group, strings.Join(messages, " ")+" Other schedulers fill such a node past the cap, and autoscalers see room on it when it is full.",
+			maxPodsFix(lowest, a.limits[lowest].Cap))
+	}
+}
+
+func cpusOf(node *v1.Node) int64 {
+	return max(node.Status.Capacity.Cpu().Value(), node.Status.Allocatable.Cpu().Value())
+}
+
+func (a *auditor) nodeNoReservation(_ context.Context, r *recorder) {
+	for _, node := range a.Nodes {
+		object := ref{kind: kindNode, name: node.Name}
+		capacity, allocatable, limits := node.Status.Capacity, node.Status.Allocatable, a.limits[node]
+		reservedByUs := a.profiles.nodeArgs().Mode != density.ModeWarn && (limits.ReservedMilliCPU > 0 || limits.ReservedMemory > 0)
+		switch {
+		case isVirtual(node) || reservedByUs:
+		case capacity.Cpu().IsZero() && capacity.Memory().IsZero():
+			r.skipObject(object, "its status has no capacity")
+		case allocatable.Cpu().Cmp(*capacity.Cpu()) >= 0 && allocatable.Memory().Cmp(*capacity.Memory()) >= 0:
+			r.find(Warning, object,
+				fmt.Sprintf("Allocatable equals capacity, %s CPU and %s of memory, so pods may request it all and nothing is kept for the kubelet, the runtime or the system.",
+					capacity.Cpu(), capacity.Memory()),
+				kubeletFix(node, "kubeReserved", reservationFor(node, limits.Cap)))
+		}
+	}
+}
+
+// reservationFor is a starting point that grows with the node: 60m and 5m for each CPU, and 255Mi
+// and 11Mi for each pod. Neither is more than a quarter of the node.
+func reservationFor(node *v1.Node, pods int) string {
+	capacity := node.Status.Capacity
+	milliCPU := min(60+5*cpusOf(node), capacity.Cpu().MilliValue()/4)
+	mebibytes := min(255+11*int64(pods), capacity.Memory().Value()>>20/4)
+	return fmt.Sprintf(`{"cpu": "%dm", "memory": "%dMi"}`, milliCPU, mebibytes)
+}

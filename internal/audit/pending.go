@@ -1,0 +1,101 @@
+package audit
+
+import (
+	"context"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	fwk "k8s.io/kube-scheduler/framework"
+
+	"evenkeel.dev/evenkeel/internal/offline"
+	"evenkeel.dev/evenkeel/internal/snapshot"
+)
+
+// refusedPods are waiting pods that the filters cannot tell apart, and that no node takes.
+type refusedPods struct {
+	pods    []*v1.Pod
+	profile *offline.Profile
+	cycle   *offline.Cycle
+	nodes   []fwk.NodeInfo
+}
+
+// eachRefused runs the filters once for each shape of waiting pod, and passes on those that fit
+// nowhere. A nominated pod is left out, since room is being made for it.
+func (a *auditor) eachRefused(ctx context.Context, r *recorder, judge func(refusedPods)) {
+	var shapes [][]*v1.Pod
+	places := map[string]int{}
+	for _, pod := range a.waiting {
+		if pod.Status.NominatedNodeName != "" {
+			continue
+		}
+		shape := shapeOf(pod)
+		place, ok := places[shape]
+		if !ok {
+			place, places[shape], shapes = len(shapes), len(shapes), append(shapes, nil)
+		}
+		shapes[place] = append(shapes[place], pod)
+	}
+	if len(shapes) == 0 {
+		return
+	}
+	scheduler, err := a.scheduler()
+	if err != nil {
+		r.skip(err.Error())
+		return
+	}
+	for _, pods := range shapes {
+		if ctx.Err() != nil {
+			return
+		}
+		profile := scheduler.ProfileFor(pods[0])
+		cycle := profile.Begin(ctx, pods[0])
+		if len(cycle.Gates) == 0 && cycle.Fits() {
+			continue
+		}
+		if gap := a.gapFor(pods[0]); gap != "" {
+			r.skipObject(podRef(pods[0]), gap)
+		} else if len(cycle.Gates) == 0 {
+			judge(refusedPods{pods: pods, profile: profile, cycle: cycle, nodes: scheduler.Nodes()})
+		}
+	}
+}
+
+// shapeOf is equal for pods that differ only in names that no filter reads.
+func shapeOf(pod *v1.Pod) string {
+	shape := v1.Pod{Spec: pod.Spec}
+	shape.Namespace, shape.Labels, shape.Annotations, shape.OwnerReferences = pod.Namespace, pod.Labels, pod.Annotations, pod.OwnerReferences
+	// These have claims that are named after the pod.
+	if len(pod.Spec.ResourceClaims) > 0 || slices.ContainsFunc(pod.Spec.Volumes, func(v v1.Volume) bool { return v.Ephemeral != nil }) {
+		shape.Name = pod.Name
+	}
+	// The service account's volume has a random name.
+	shape.Spec.Volumes = slices.DeleteFunc(slices.Clone(pod.Spec.Volumes), func(v v1.Volume) bool { return v.Projected != nil })
+	for _, containers := range []*[]v1.Container{&shape.Spec.Containers, &shape.Spec.InitContainers} {
+		*containers = slices.Clone(*containers)
+		for i := range *containers {
+			(*containers)[i].VolumeMounts = nil
+		}
+	}
+	return toJSON(&shape)
+}
+
+// gapFor names a kind that the filters need for the pod and that was not read, or is empty.
+func (a *auditor) gapFor(pod *v1.Pod) string {
+	var needs []snapshot.Kind
+	if slices.ContainsFunc(pod.Spec.Volumes, func(v v1.Volume) bool { return v.PersistentVolumeClaim != nil || v.Ephemeral != nil }) {
+		needs = append(needs, snapshot.PersistentVolumeClaims)
+		// A claim is either bound to a volume, or waits for its class to make one.
+		if a.Missing[snapshot.StorageClasses] != nil || a.Live != nil {
+			needs = append(needs, snapshot.PersistentVolumes)
+		}
+	}
+	if len(pod.Spec.ResourceClaims) > 0 {
+		needs = append(needs, snapshot.ResourceClaims, snapshot.ResourceSlices, snapshot.DeviceClasses)
+	}
+	for _, kind := range needs {
+		if missing := a.Missing[kind]; missing != nil {
+			return "its claims cannot be judged: " + whyMissing(kind, missing)
+		}
+	}
+	return ""
+}

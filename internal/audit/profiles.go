@@ -1,0 +1,75 @@
+package audit
+
+import (
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config"
+
+	"evenkeel.dev/evenkeel/pkg/plugins/density"
+	"evenkeel.dev/evenkeel/pkg/plugins/spread"
+)
+
+// profiles are the plugins' args in each profile of a configuration. A pod that none of them serves
+// is judged by the first, as the nodes are.
+type profiles struct {
+	all   []profile
+	lease string
+}
+
+type profile struct {
+	name    string
+	spread  spread.Args
+	density density.Args
+}
+
+func readProfiles(cfg *config.KubeSchedulerConfiguration) (profiles, error) {
+	ps := profiles{lease: cfg.LeaderElection.ResourceName}
+	for i, source := range cfg.Profiles {
+		args := map[string]runtime.Object{}
+		for _, plugin := range source.PluginConfig {
+			args[plugin.Name] = plugin.Args
+		}
+		path := field.NewPath("profiles").Index(i).Child("pluginConfig")
+		spreadArgs, spreadErrs := spread.ParseArgs(args[spread.Name], path.Key(spread.Name))
+		densityArgs, densityErrs := density.ParseArgs(args[density.Name], path.Key(density.Name))
+		if errs := slices.Concat(spreadErrs, densityErrs); len(errs) > 0 {
+			return profiles{}, errs.ToAggregate()
+		}
+		ps.all = append(ps.all, profile{name: source.SchedulerName, spread: spreadArgs, density: densityArgs})
+	}
+	return ps, nil
+}
+
+func (ps profiles) index(name string) int {
+	return slices.IndexFunc(ps.all, func(p profile) bool { return p.name == name })
+}
+
+func (ps profiles) serve(pod *v1.Pod) bool { return ps.index(schedulerOf(pod)) >= 0 }
+
+func (ps profiles) of(pod *v1.Pod) *profile { return &ps.all[max(0, ps.index(schedulerOf(pod)))] }
+
+func (ps profiles) nodeArgs() density.Args { return ps.all[0].density }
+
+// spreadArgs gives default constraints only to the pods that the profile serves.
+func (ps profiles) spreadArgs(pod *v1.Pod) spread.Args {
+	args := ps.of(pod).spread
+	if !ps.serve(pod) {
+		args.DefaultConstraints = nil
+	}
+	return args
+}
+
+// leaseNames returns the names under which the scheduler of that name is likely to hold its lease.
+func (ps profiles) leaseNames(scheduler string) []string {
+	names := []string{scheduler, scheduler + "-scheduler"}
+	if scheduler == v1.DefaultSchedulerName {
+		names = append(names, "kube-scheduler")
+	}
+	if ps.index(scheduler) >= 0 {
+		names = append(names, ps.lease)
+	}
+	return names
+}

@@ -1,0 +1,182 @@
+package audit
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"evenkeel.dev/evenkeel/internal/snapshot"
+)
+
+const (
+	// minLeaseDuration leaves time for a failover.
+	minLeaseDuration = time.Minute
+	// longSilence is how long a scheduler that is known to exist may leave a pod without any answer.
+	longSilence = 2 * time.Minute
+)
+
+// schedulerTrace is what the cluster shows of one scheduler name. A lease is only one sign of life,
+// since a scheduler may hold it under any name, or run without one.
+type schedulerTrace struct {
+	// answered counts the pods that it has bound or refused, and lastAnswer is when it last did.
+	answered   int
+	lastAnswer latest
+	// lease is the most recently renewed of those that are likely to be its own.
+	lease *coordinationv1.Lease
+}
+
+func isAnswered(pod *v1.Pod) bool {
+	return pod.Spec.NodeName != "" || pod.Status.NominatedNodeName != "" || scheduledCondition(pod) != nil
+}
+
+func (a *auditor) traceSchedulers() map[string]*schedulerTrace {
+	traces := map[string]*schedulerTrace{v1.DefaultSchedulerName: {}}
+	for _, pod := range a.Pods {
+		name := schedulerOf(pod)
+		if traces[name] == nil {
+			traces[name] = &schedulerTrace{}
+		}
+		if _, static := pod.Annotations[v1.MirrorPodAnnotationKey]; static || !isAnswered(pod) {
+			continue
+		}
+		traces[name].answered++
+		if condition := scheduledCondition(pod); condition != nil {
+			traces[name].lastAnswer.see(condition.LastTransitionTime.Time)
+		}
+	}
+	for name, trace := range traces {
+		names := a.profiles.leaseNames(name)
+		for _, lease := range a.Leases {
+			if lease.Namespace != v1.NamespaceNodeLease && slices.Contains(names, lease.Name) && (trace.lease == nil || renewalOf(lease).After(renewalOf(trace.lease))) {
+				trace.lease = lease
+			}
+		}
+	}
+	return traces
+}
+
+func renewalOf(lease *coordinationv1.Lease) time.Time {
+	if lease.Spec.RenewTime == nil {
+		return time.Time{}
+	}
+	return lease.Spec.RenewTime.Time
+}
+
+func (a *auditor) isHeld(lease *coordinationv1.Lease) bool {
+	at := a.leasesAt
+	if at.IsZero() {
+		at = a.now
+	}
+	lasts := max(minLeaseDuration, time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0))*time.Second)
+	return at.Sub(renewalOf(lease)) <= lasts
+}
+
+func (a *auditor) podNoScheduler(ctx context.Context, r *recorder) {
+	traces := a.traceSchedulers()
+	missing, doubtful := a.Missing[snapshot.Leases], a.Live != nil
+	for _, pod := range a.waiting {
+		evidence := a.evidenceOfAbsence(pod, traces[schedulerOf(pod)])
+		if evidence == "" {
+			doubtful = true
+			continue
+		}
+		if created := pod.CreationTimestamp.Time; a.Live == nil && a.justCreated(pod) {
+			continue
+		} else if a.Live != nil && !isAnswered(pod) && a.within(answerTime, created) {
+			unanswered, err := a.Live.staysUnanswered(ctx, pod, a.now.Add(answerTime))
+			if err != nil {
+				r.skipObject(podRef(pod), err.Error())
+			}
+			if !unanswered {
+				continue
+			}
+		}
+		waited := "It waits"
+		if created := pod.CreationTimestamp; !created.IsZero() && !a.within(time.Minute, created.Time) {
+			waited = "It has waited " + a.age(created.Time)
+		}
+		r.find(Critical, podRef(pod), fmt.Sprintf("%s for the scheduler %q, which nobody runs: %s.", waited, schedulerOf(pod), evidence), a.findScheduler(pod, traces))
+	}
+	if missing != nil && doubtful {
+		r.skipMissing(snapshot.Leases, missing)
+	}
+}
+
+// evidenceOfAbsence says why the pod's scheduler is not running. It is empty if it may be.
+func (a *auditor) evidenceOfAbsence(pod *v1.Pod, t *schedulerTrace) string {
+	if t.lease != nil {
+		renewed := renewalOf(t.lease)
+		// An answer after the lease ran out comes from a scheduler with another lease. And if nothing
+		// tells a snapshot's age, any lease in it looks old.
+		if a.isHeld(t.lease) || t.lastAnswer.Sub(renewed) > minLeaseDuration || a.leasesAt.IsZero() && isAnswered(pod) {
+			return ""
+		}
+		if renewed.IsZero() {
+			return fmt.Sprintf("its lease %s/%s was never renewed", t.lease.Namespace, t.lease.Name)
+		}
+		return fmt.Sprintf("its lease %s/%s was last renewed %s ago", t.lease.Namespace, t.lease.Name, a.age(renewed))
+	}
+
+	leasesRead, created := a.Missing[snapshot.Leases] == nil, pod.CreationTimestamp.Time
+	noLease := ", and no lease has its name"
+	if !leasesRead {
+		noLease = ""
+	}
+	switch stock := schedulerOf(pod) == v1.DefaultSchedulerName; {
+	case isAnswered(pod), stock && !leasesRead:
+		return ""
+	case t.answered == 0 && !stock:
+		return "no pod has been bound or refused under that name" + noLease
+	// A scheduler holds a pod back in silence while it waits for its claims or its group.
+	case created.IsZero(), a.within(longSilence, created), t.lastAnswer.After(created), len(pod.Spec.ResourceClaims) > 0, pod.Spec.SchedulingGroup != nil:
+		return ""
+	}
+	return "no pod has been bound or refused under that name in that time" + noLease
+}
+
+// findScheduler returns the fix that hands the pod to a scheduler that runs.
+func (a *auditor) findScheduler(pod *v1.Pod, traces map[string]*schedulerTrace) string {
+	name := schedulerOf(pod)
+	if name == v1.DefaultSchedulerName {
+		return lines(comment("Find out why kube-scheduler is down:"),
+			kubectl("get", "pods", "-n", "kube-system", "-l", "component=kube-scheduler", "-o", "wide"),
+			kubectl("logs", "-n", "kube-system", "-l", "component=kube-scheduler", "--tail=50"))
+	}
+	other := v1.DefaultSchedulerName
+	if stock := traces[other]; stock.answered == 0 && (stock.lease == nil || !a.isHeld(stock.lease)) {
+		for _, candidate := range slices.Sorted(maps.Keys(traces)) {
+			if t := traces[candidate]; candidate != name && (t.lease == nil && t.answered > 0 || t.lease != nil && a.isHeld(t.lease)) {
+				other = candidate
+				break
+			}
+		}
+	}
+
+	advice := comment("Start the scheduler " + name + ", or use " + other + " instead:")
+	w, object := a.workloads.byPod[pod], podRef(pod)
+	switch {
+	case w != nil && w.kind == kindDeployment:
+		return lines(advice, w.patch(set("/spec/template/spec/schedulerName", other)))
+	case w != nil && w.hasTemplate():
+		return lines(advice, w.patch(set("/spec/template/spec/schedulerName", other)), object.kubectl("delete"))
+	case w != nil && w.kind != kindPod:
+		return lines(comment("Start the scheduler "+name+", or put this in the pod template of "+w.arg()+" and create it again:"), "schedulerName: "+other)
+	}
+	// The field cannot change on a pod, so the pod is made again from a patched copy.
+	return lines(advice, object.kubectl("get", "-o", "json")+" | "+
+		kubectl("patch", "--local", "-f", "-", "--type=json", "-p", "["+set("/spec/schedulerName", other)+"]", "-o", "json")+" | "+
+		kubectl("replace", "--force", "-f", "-"))
+}
+
+func schedulerOf(pod *v1.Pod) string {
+	if pod.Spec.SchedulerName == "" {
+		return v1.DefaultSchedulerName
+	}
+	return pod.Spec.SchedulerName
+}

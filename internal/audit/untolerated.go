@@ -1,0 +1,95 @@
+package audit
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	fwk "k8s.io/kube-scheduler/framework"
+
+	"evenkeel.dev/evenkeel/internal/offline"
+	"evenkeel.dev/evenkeel/pkg/plugins/density"
+)
+
+// passingTaints are parts of the keys with which autoscalers and node agents mark a node that is
+// joining or leaving. Like those of an outage, they are not to be tolerated.
+var passingTaints = []string{
+	"node.cloudprovider.kubernetes.io/", "cluster-autoscaler.kubernetes.io/", "ToBeDeletedByClusterAutoscaler",
+	"karpenter.sh/unregistered", "karpenter.sh/disrupted", "/agent-not-ready",
+}
+
+func isPassing(t v1.Toleration) bool {
+	return slices.ContainsFunc(passingTaints, func(part string) bool { return strings.Contains(t.Key, part) })
+}
+
+func (a *auditor) podUntolerated(ctx context.Context, r *recorder) {
+	a.eachRefused(ctx, r, func(refused refusedPods) {
+		if slices.ContainsFunc(refused.nodes, refused.waitsForRoom) {
+			return
+		}
+		opening := refused.profile.Tolerations(ctx, refused.pods[0])
+		if opening == nil || opening.Outage || slices.ContainsFunc(opening.Tolerations, isPassing) {
+			return
+		}
+		tainted := 0
+		for _, node := range refused.nodes {
+			if len(refused.cycle.Untolerated(node.Node())) > 0 {
+				tainted++
+			}
+		}
+		var taints []string
+		for _, t := range opening.Tolerations {
+			taints = append(taints, (&v1.Taint{Key: t.Key, Value: t.Value, Effect: t.Effect}).ToString())
+		}
+		message := fmt.Sprintf("It is Pending only for taints, which keep it off %d of %s. Tolerating %s is the smallest change, and opens %s: %s.",
+			tainted, count(len(refused.nodes), "node"), strings.Join(taints, " and "), count(len(opening.Nodes), "node"), few(opening.Nodes))
+		for _, pod := range refused.pods {
+			r.find(Critical, podRef(pod), message, a.tolerate(pod, opening))
+		}
+	})
+}
+
+// waitsForRoom reports whether the pod may use the node, and only other pods are in its way. Such a
+// pod lacks room, and the spare room of a control plane or another team's pool is no cure for that.
+func (p refusedPods) waitsForRoom(node fwk.NodeInfo) bool {
+	lasting := func(status *fwk.Status) bool {
+		return status.Code() != fwk.Unschedulable && status.Plugin() != density.Name
+	}
+	return len(p.cycle.Untolerated(node.Node())) == 0 && !lasting(p.cycle.Refusal(node)) && !slices.ContainsFunc(p.cycle.Refusals(node), lasting)
+}
+
+// tolerate returns the fix that adds the tolerations. They can be added to a pod that exists.
+func (a *auditor) tolerate(pod *v1.Pod, opening *offline.Opening) string {
+	fix := []string{podRef(pod).patch(appendTolerations("/spec", pod.Spec.Tolerations, opening.Tolerations)...)}
+	if w := a.workloads.byPod[pod]; w != nil && w.hasTemplate() {
+		// Admission gives every pod two tolerations that its template lacks.
+		written := slices.DeleteFunc(slices.Clone(pod.Spec.Tolerations), func(t v1.Toleration) bool { return offline.IsOutage(v1.Taint{Key: t.Key}) })
+		if w.template != nil {
+			written = w.template.Spec.Tolerations
+		}
+		template := w.patch(appendTolerations("/spec/template/spec", written, opening.Tolerations)...)
+		if w.kind == kindDeployment {
+			return template
+		}
+		fix = append(fix, template)
+	} else if w != nil && w.kind != kindPod {
+		fix = append(fix, comment("For its later pods, add the same to the pod template of "+w.arg()+"."))
+	}
+	if pod.Labels["component"] == "sonobuoy" {
+		fix = append(fix, comment("For later runs, add the same to AggregatorTolerations in the Sonobuoy config, with lower-case keys, or to the podSpec of the plugin."))
+	}
+	return lines(fix...)
+}
+
+func appendTolerations(spec string, existing, added []v1.Toleration) []string {
+	if len(existing) == 0 {
+		return []string{set(spec+"/tolerations", added)}
+	}
+	var operations []string
+	for _, t := range added {
+		operations = append(operations, set(spec+"/tolerations/-", t))
+	}
+	return operations
+}
