@@ -1,0 +1,252 @@
+package integration
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	v1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/discovery/cached/memory"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/restmapper"
+	"k8s.io/client-go/scale"
+	"k8s.io/kubernetes/pkg/controller/podautoscaler"
+	podmetrics "k8s.io/kubernetes/pkg/controller/podautoscaler/metrics"
+
+	tc "evenkeel.dev/evenkeel/internal/testcluster"
+)
+
+// auditMetrics stands for metrics-server. It shares a load, in millicores, evenly among a workload's pods.
+type auditMetrics struct {
+	podmetrics.MetricsClient
+	client kubernetes.Interface
+	// load is negative while the server is down.
+	load atomic.Int64
+}
+
+func (m *auditMetrics) GetResourceMetric(ctx context.Context, _ v1.ResourceName, namespace string, selector labels.Selector, _ string) (podmetrics.PodMetricsInfo, time.Time, error) {
+	load := m.load.Load()
+	pods, err := m.client.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: selector.String()})
+	if err != nil || load < 0 {
+		return nil, time.Time{}, errors.Join(errors.New("the metrics API is down"), err)
+	}
+	info := podmetrics.PodMetricsInfo{}
+	for _, pod := range pods.Items {
+		info[pod.Name] = podmetrics.PodMetric{Timestamp: time.Now(), Value: load / int64(len(pods.Items))}
+	}
+	return info, time.Now(), nil
+}
+
+// auditController is the real HorizontalPodAutoscaler controller, for one namespace.
+type auditController struct {
+	*auditMetrics
+	stop func()
+	// role is all that lets it read and write a scale.
+	role *rbacv1.ClusterRole
+}
+
+func auditStartController(l auditLab, load int64) auditController {
+	user := "controller-" + l.name
+	c := auditController{auditMetrics: &auditMetrics{client: l.Client}, role: &rbacv1.ClusterRole{
+		ObjectMeta: metav1.ObjectMeta{Name: user},
+		Rules: []rbacv1.PolicyRule{
+			{APIGroups: []string{""}, Resources: []string{"nodes"}, Verbs: []string{"list"}},
+			{APIGroups: []string{"*"}, Resources: []string{"*/scale"}, Verbs: []string{"get", "update"}},
+		},
+	}}
+	c.load.Store(load)
+	l.grant(user, c.role)
+	discovery := memory.NewMemCacheClient(l.Client.Discovery())
+	mapper := restmapper.NewDeferredDiscoveryRESTMapper(discovery)
+	scales, err := scale.NewForConfig(l.configOf(user), mapper, dynamic.LegacyAPIPathResolverFunc, scale.NewDiscoveryScaleKindResolver(discovery))
+	require.NoError(l.t, err)
+
+	ctx, cancel := context.WithCancel(l.Ctx)
+	factory := informers.NewSharedInformerFactoryWithOptions(l.Client, 0, informers.WithNamespace(l.name))
+	const syncPeriod, downscaleWindow, tolerance = 200 * time.Millisecond, 5 * time.Minute, 0.1
+	controller := podautoscaler.NewHorizontalController(ctx, l.Client.CoreV1(), scales, l.Client.AutoscalingV2(), mapper, c.auditMetrics,
+		factory.Autoscaling().V2().HorizontalPodAutoscalers(), factory.Core().V1().Pods(), syncPeriod, downscaleWindow, tolerance, 0, 0)
+	factory.Start(ctx.Done())
+	var running sync.WaitGroup
+	running.Go(func() { controller.Run(ctx, 1) })
+	c.stop = func() {
+		cancel()
+		running.Wait()
+		factory.Shutdown()
+	}
+	l.t.Cleanup(c.stop)
+	return c
+}
+
+func (c auditController) setScaleVerbs(l auditLab, verbs ...string) {
+	c.role.Rules[1].Verbs = verbs
+	_, err := l.Client.RbacV1().ClusterRoles().Update(l.Ctx, c.role, metav1.UpdateOptions{})
+	require.NoError(l.t, err)
+}
+
+// auditCreateHPA gives the lab's Deployment an autoscaler with a target of 80% CPU.
+func auditCreateHPA(l auditLab, targetVersion string, maxReplicas int32) {
+	_, err := l.Client.AutoscalingV2().HorizontalPodAutoscalers(l.name).Create(l.Ctx, &autoscalingv2.HorizontalPodAutoscaler{
+		ObjectMeta: metav1.ObjectMeta{Name: l.name},
+		Spec: autoscalingv2.HorizontalPodAutoscalerSpec{
+			ScaleTargetRef: autoscalingv2.CrossVersionObjectReference{APIVersion: targetVersion, Kind: "Deployment", Name: l.name},
+			MaxReplicas:    maxReplicas,
+		},
+	}, metav1.CreateOptions{})
+	require.NoError(l.t, err)
+}
+
+func auditSetMaxReplicas(l auditLab, n int) {
+	l.paste(fmt.Sprintf(`kubectl patch hpa/%s -n %[1]s -p '{"spec":{"maxReplicas":%d}}'`, l.name, n))
+}
+
+// auditWaitHPA waits until the autoscaler's status, as "3 96% AbleToScale=ReadyForNewScale ...", holds each part.
+func auditWaitHPA(l auditLab, parts ...string) {
+	l.t.Helper()
+	l.Wait(fmt.Sprintf("the autoscaler to show %q", parts), func() error {
+		hpa, err := l.Client.AutoscalingV2().HorizontalPodAutoscalers(l.name).Get(l.Ctx, l.name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		status := fmt.Sprintf("%d replicas", hpa.Status.CurrentReplicas)
+		for _, m := range hpa.Status.CurrentMetrics {
+			if m.Resource != nil {
+				status += fmt.Sprintf(" %d%%", *m.Resource.Current.AverageUtilization)
+			}
+		}
+		for _, c := range hpa.Status.Conditions {
+			status += fmt.Sprintf(" %s=%s %s", c.Type, c.Status, c.Reason)
+		}
+		for _, part := range parts {
+			if !strings.Contains(status, part) {
+				return errors.New(status)
+			}
+		}
+		return nil
+	})
+}
+
+// auditOverloaded runs 3 replicas at 96% CPU, which a maxReplicas of 3 holds there.
+func auditOverloaded(l auditLab) (*appsv1.Deployment, auditController) {
+	l.nodes("worker", 1)
+	web, _ := l.deploy(3, tc.Request(v1.ResourceCPU, "100m"))
+	l.WaitRolledOut(web)
+	auditCreateHPA(l, "apps/v1", 3)
+	controller := auditStartController(l, 3*96)
+	auditWaitHPA(l, "3 replicas 96%", "ScalingActive=True")
+	l.expect()
+	return web, controller
+}
+
+// auditFirstCommand returns a fix up to the end of its first command.
+func auditFirstCommand(fix string) string {
+	command, _, _ := strings.Cut(fix, "\n# ")
+	return command
+}
+
+func auditUnreadableScale(l auditLab) {
+	web, controller := auditOverloaded(l)
+	controller.setScaleVerbs(l, "update")
+	auditWaitHPA(l, "FailedGetScale")
+	auditSetMaxReplicas(l, 10)
+	auditWaitHPA(l, "3 replicas 96%", "AbleToScale=False FailedGetScale", "ScalingActive=True")
+
+	f := l.expect("hpa-stuck")
+	for _, part := range []string{"cannot read the scale", "FailedGetScale", "ScalingActive still reads True", "3 replicas of at most 10", "96% CPU against a target of 80%"} {
+		assert.Contains(l.t, f.Message, part)
+	}
+	l.paste(auditFirstCommand(f.Fix))
+	l.WaitRolledOut(web)
+	assert.Len(l.t, l.BoundPods(tc.App(l.name)), 4)
+	l.expect("hpa-stuck")
+
+	controller.setScaleVerbs(l, "get", "update")
+	auditWaitHPA(l, "4 replicas 72%", "AbleToScale=True")
+	l.expect()
+}
+
+func auditWrongTarget(l auditLab) {
+	l.nodes("worker", 1)
+	web, _ := l.deploy(3, tc.Request(v1.ResourceCPU, "100m"))
+	l.WaitRolledOut(web)
+	auditCreateHPA(l, "extensions/v1beta1", 10)
+	assert.Contains(l.t, l.expect("hpa-stuck").Message, "a probe of the scale subresource failed", "no controller has written a condition")
+
+	auditStartController(l, 3*96)
+	auditWaitHPA(l, "FailedGetScale")
+	l.paste(l.expect("hpa-stuck").Fix)
+	auditWaitHPA(l, "4 replicas 72%", "AbleToScale=True")
+	l.expect()
+}
+
+func auditNoMetrics(l auditLab) {
+	web, controller := auditOverloaded(l)
+	controller.load.Store(-1)
+	auditWaitHPA(l, "ScalingActive=False FailedGetResourceMetric")
+	f := l.expect("hpa-stuck")
+	assert.Contains(l.t, f.Message, "has no metrics")
+	assert.Contains(l.t, f.Message, "the metrics API is down")
+
+	l.Scale(web, 0)
+	auditWaitHPA(l, "ScalingActive=False ScalingDisabled")
+	l.expect()
+
+	// Over the target, but within the tolerance.
+	controller.load.Store(3 * 87)
+	l.Scale(web, 3)
+	l.WaitRolledOut(web)
+	auditWaitHPA(l, "3 replicas 87%", "ScalingActive=True")
+	auditSetMaxReplicas(l, 10)
+	l.expect()
+}
+
+func auditHung(l auditLab) {
+	web, controller := auditOverloaded(l)
+	controller.stop()
+	auditSetMaxReplicas(l, 10)
+	f := l.expect("hpa-stuck")
+	assert.Contains(l.t, f.Message, "no scaling in the last 5 minutes")
+	l.paste(auditFirstCommand(f.Fix))
+	l.WaitRolledOut(web)
+	assert.Len(l.t, l.BoundPods(tc.App(l.name)), 4)
+	l.expect()
+}
+
+// auditHeadroom checks the audit's count against what the scheduler then does.
+func auditHeadroom(l auditLab) {
+	l.nodes("a", 2, tc.Zone("a"))
+	l.nodes("b", 1, tc.Zone("b"), tc.Capacity(v1.ResourceCPU, "12"))
+	web, pods := l.deploy(2, tc.Request(v1.ResourceCPU, "4"), tc.HardSpread(v1.LabelTopologyZone, 1))
+	l.WaitRolledOut(web)
+	spare := l.inPool([]tc.PodOption{tc.NodeSelector(v1.LabelTopologyZone, "b"), tc.Request(v1.ResourceCPU, "8"), tc.Image("pause"), l.Priority(-10)})
+	l.WaitPodBound(l.CreatePods(tc.Pod("spare", spare...))[0])
+	auditCreateHPA(l, "apps/v1", 7)
+	controller := auditStartController(l, 2*3200)
+	auditWaitHPA(l, "ScalingActive=True")
+	l.expect()
+
+	auditSetMaxReplicas(l, 10)
+	f := l.expect("hpa-headroom")
+	assert.Contains(l.t, f.Message, "Only 7 of the 10")
+	assert.Contains(l.t, f.Message, "Insufficient cpu")
+	assert.Contains(l.t, f.Message, "once placeholders make way")
+	l.paste(f.Fix)
+	l.expect()
+
+	controller.stop()
+	l.Scale(web, 10)
+	l.WaitSettled(pods, 7, 3)
+}
