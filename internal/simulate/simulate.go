@@ -99,7 +99,6 @@ func startCluster(ctx context.Context, config *rest.Config, scheduler Scheduler)
 	if c.view, err = newView(controllers.Informers); err != nil {
 		return nil, err
 	}
-	scheduler.Spec.Observe = c.view.onEvent
 	if c.running, err = controlplane.StartScheduler(ctx, config, scheduler.Spec); err != nil {
 		return nil, err
 	}
@@ -117,9 +116,9 @@ func (c *cluster) runStep(ctx context.Context, step scenario.Step, timeout time.
 	if err != nil {
 		return report.Step{}, err
 	}
-	outcome, err := c.outcome(ctx)
+	outcome := c.view.outcome(c.scheduler.Cap)
 	outcome.Name, outcome.Notes = step.Name, slices.Concat(step.Notes, notes)
-	return outcome, err
+	return outcome, nil
 }
 
 func (c *cluster) runChanges(ctx context.Context, changes []scenario.Change) (notes []string, err error) {
