@@ -2,6 +2,7 @@ package simulate
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"slices"
 
@@ -10,18 +11,22 @@ import (
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
 	"evenkeel.dev/evenkeel/internal/simulate/report"
+	"evenkeel.dev/evenkeel/pkg/plugins/preemption"
 )
 
 type tally struct {
 	report.Workload
-	reasons map[string]int
+	reasons     map[string]int
+	preemptedBy podCounts
+	// newest is the pod that stands for the workload, or nil if it has none.
+	newest *v1.Pod
 }
 
 type tallies map[report.WorkloadID]*tally
 
 func (t tallies) of(id report.WorkloadID) *tally {
 	if t[id] == nil {
-		t[id] = &tally{Workload: report.Workload{WorkloadID: id}, reasons: map[string]int{}}
+		t[id] = &tally{Workload: report.Workload{WorkloadID: id}, reasons: map[string]int{}, preemptedBy: podCounts{}}
 	}
 	return t[id]
 }
@@ -35,8 +40,40 @@ func declare[T metav1.Object](t tallies, kind string, s store[T]) {
 	}
 }
 
-// outcome counts the pods of a quiet cluster, and the victims since the last call.
-func (v *view) outcome(capOf func(*v1.Node) int) report.Step {
+// outcome describes a quiet cluster, and the victims since the last call.
+func (c *cluster) outcome(ctx context.Context) (report.Step, error) {
+	v := c.view
+	nodes, pods := v.nodes.list(), v.pods.list()
+	slices.SortFunc(nodes, func(a, b *v1.Node) int { return cmp.Compare(a.Name, b.Name) })
+	meter, err := c.newSkewMeter(ctx, nodes, pods)
+	if err != nil {
+		return report.Step{}, err
+	}
+
+	t, podsOn := v.tally(pods)
+	step := report.Step{Workloads: []report.Workload{}, Nodes: []report.Node{}, Victims: v.victims.take()}
+	for _, victim := range step.Victims {
+		workload := t.of(victim.Workload)
+		workload.Preempted++
+		if victim.By != nil {
+			workload.preemptedBy[victim.By.Workload]++
+		}
+	}
+	for _, id := range slices.SortedFunc(maps.Keys(t), report.WorkloadID.Compare) {
+		workload := t[id].workload()
+		if pod := t[id].newest; pod != nil {
+			workload.Placeholder, workload.Spread = preemption.IsPlaceholder(pod), meter.measure(pod)
+		}
+		step.Workloads = append(step.Workloads, workload)
+	}
+	for _, node := range nodes {
+		step.Nodes = append(step.Nodes, describeNode(node, c.scheduler.Cap(node), podsOn[node.Name]))
+	}
+	return step, nil
+}
+
+// tally counts the active pods by workload, and by node and workload.
+func (v *view) tally(pods []*v1.Pod) (tallies, map[string]podCounts) {
 	t := tallies{}
 	declare(t, "Deployment", v.deployments)
 	declare(t, "ReplicaSet", v.replicaSets)
@@ -45,37 +82,75 @@ func (v *view) outcome(capOf func(*v1.Node) int) report.Step {
 	declare(t, "DaemonSet", v.daemonSets)
 	declare(t, "Job", v.jobs)
 
-	podsOn := map[string]int{}
-	for _, pod := range v.pods.list() {
+	podsOn := map[string]podCounts{}
+	for _, pod := range pods {
 		if !isActive(pod) {
 			continue
 		}
 		workload := t.of(v.workloadOf(pod))
-		if pod.Spec.NodeName == "" {
+		if workload.newest == nil || v.isNewer(pod, workload.newest) {
+			workload.newest = pod
+		}
+		node := pod.Spec.NodeName
+		if node == "" {
 			workload.Pending++
 			workload.reasons[pendingReason(pod)]++
-		} else {
-			workload.Bound++
-			podsOn[pod.Spec.NodeName]++
+			continue
+		}
+		if podsOn[node] == nil {
+			podsOn[node] = podCounts{}
+		}
+		workload.Bound++
+		podsOn[node][workload.WorkloadID]++
+	}
+	return t, podsOn
+}
+
+func (t *tally) workload() report.Workload {
+	w := t.Workload
+	w.PreemptedBy = t.preemptedBy.sorted()
+	for message, pods := range t.reasons {
+		w.Reasons = append(w.Reasons, report.Reason{Message: message, Pods: pods})
+	}
+	slices.SortFunc(w.Reasons, func(a, b report.Reason) int {
+		return cmp.Or(cmp.Compare(b.Pods, a.Pods), cmp.Compare(a.Message, b.Message))
+	})
+	if len(w.Reasons) > 0 {
+		w.Reason = w.Reasons[0].Message
+	}
+	return w
+}
+
+func describeNode(node *v1.Node, podCap int, pods podCounts) report.Node {
+	described := report.Node{
+		Name: node.Name, Cap: podCap, Workloads: pods.sorted(),
+		Zone:     cmp.Or(node.Labels[v1.LabelTopologyZone], node.Labels[v1.LabelFailureDomainBetaZone]),
+		Cordoned: node.Spec.Unschedulable,
+	}
+	for _, n := range pods {
+		described.Pods += n
+	}
+	for _, taint := range node.Spec.Taints {
+		// This taint only repeats Cordoned.
+		if taint.Key != v1.TaintNodeUnschedulable || !described.Cordoned {
+			described.Taints = append(described.Taints, taint.ToString())
 		}
 	}
-	v.mu.Lock()
-	for _, id := range v.preempted {
-		t.of(id).Preempted++
-	}
-	clear(v.preempted)
-	v.mu.Unlock()
+	return described
+}
 
-	step := report.Step{Workloads: []report.Workload{}, Nodes: []report.Node{}}
-	for _, id := range slices.SortedFunc(maps.Keys(t), report.WorkloadID.Compare) {
-		t[id].Reason = commonest(t[id].reasons)
-		step.Workloads = append(step.Workloads, t[id].Workload)
+type podCounts map[report.WorkloadID]int
+
+// sorted returns the largest count first.
+func (c podCounts) sorted() []report.PodCount {
+	var counts []report.PodCount
+	for id, pods := range c {
+		counts = append(counts, report.PodCount{WorkloadID: id, Pods: pods})
 	}
-	for _, node := range v.nodes.list() {
-		step.Nodes = append(step.Nodes, report.Node{Name: node.Name, Pods: podsOn[node.Name], Cap: capOf(node)})
-	}
-	slices.SortFunc(step.Nodes, func(a, b report.Node) int { return cmp.Compare(a.Name, b.Name) })
-	return step
+	slices.SortFunc(counts, func(a, b report.PodCount) int {
+		return cmp.Or(cmp.Compare(b.Pods, a.Pods), a.Compare(b.WorkloadID))
+	})
+	return counts
 }
 
 func isActive(pod *v1.Pod) bool { return pod.DeletionTimestamp == nil && !podutil.IsPodTerminal(pod) }
@@ -85,14 +160,4 @@ func pendingReason(pod *v1.Pod) string {
 		return condition.Message
 	}
 	return "the scheduler holds it back, as it does for a resource claim that does not exist"
-}
-
-func commonest(counts map[string]int) string {
-	best := ""
-	for _, text := range slices.Sorted(maps.Keys(counts)) {
-		if counts[text] > counts[best] {
-			best = text
-		}
-	}
-	return best
 }

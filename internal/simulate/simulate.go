@@ -99,6 +99,7 @@ func startCluster(ctx context.Context, config *rest.Config, scheduler Scheduler)
 	if c.view, err = newView(controllers.Informers); err != nil {
 		return nil, err
 	}
+	scheduler.Spec.Observe = c.view.onEvent
 	if c.running, err = controlplane.StartScheduler(ctx, config, scheduler.Spec); err != nil {
 		return nil, err
 	}
@@ -116,9 +117,9 @@ func (c *cluster) runStep(ctx context.Context, step scenario.Step, timeout time.
 	if err != nil {
 		return report.Step{}, err
 	}
-	outcome := c.view.outcome(c.scheduler.Cap)
+	outcome, err := c.outcome(ctx)
 	outcome.Name, outcome.Notes = step.Name, slices.Concat(step.Notes, notes)
-	return outcome, nil
+	return outcome, err
 }
 
 func (c *cluster) runChanges(ctx context.Context, changes []scenario.Change) (notes []string, err error) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -12,10 +11,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/cache"
-	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
 	"evenkeel.dev/evenkeel/internal/simulate/report"
 )
@@ -55,14 +52,12 @@ type view struct {
 	// changes counts the events on all of these.
 	changes atomic.Int64
 
-	mu sync.Mutex
-	// preempted holds the victims since the last outcome.
-	preempted map[types.UID]report.WorkloadID
+	victims victims
 }
 
 // newView needs a factory that the controllers have started.
 func newView(factory informers.SharedInformerFactory) (*view, error) {
-	v := &view{preempted: map[types.UID]report.WorkloadID{}}
+	v := &view{}
 	var errs []error
 	watch := func(informer cache.SharedIndexInformer) cache.Store {
 		_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
@@ -92,14 +87,8 @@ func (v *view) onDelete(obj any) {
 	if tombstone, ok := obj.(cache.DeletedFinalStateUnknown); ok {
 		obj = tombstone.Obj
 	}
-	pod, ok := obj.(*v1.Pod)
-	if !ok {
-		return
-	}
-	if _, c := podutil.GetPodCondition(&pod.Status, v1.DisruptionTarget); c != nil && c.Reason == v1.PodReasonPreemptionByScheduler {
-		v.mu.Lock()
-		defer v.mu.Unlock()
-		v.preempted[pod.UID] = v.workloadOf(pod)
+	if pod, ok := obj.(*v1.Pod); ok {
+		v.noteDeleted(pod)
 	}
 }
 

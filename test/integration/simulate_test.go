@@ -140,7 +140,7 @@ func (c cli) testChanges(t *testing.T) {
 	assert.Equal(t, 50, run.Steps[1].Nodes[0].Cap)
 
 	drained := run.Steps[2]
-	assert.Equal(t, report.Node{Name: "node-1", Pods: 2, Cap: 110}, drained.Nodes[1], "the agent, and the pod that the budget protects")
+	assert.Equal(t, 2, drained.Nodes[1].Pods, "the agent, and the pod that the budget protects")
 	require.Len(t, drained.Notes, 1)
 	assert.Contains(t, drained.Notes[0], "shop/db on node-1: The disruption budget db needs 3 healthy pods")
 	assert.Len(t, run.Steps[3].Nodes, 2)

@@ -1,42 +1,101 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"unicode"
 )
 
+// The most of each that the table's remarks name.
 const (
-	lineWidth  = 80
-	maxReasons = 10
+	maxDifferences = 10
+	maxPending     = 10
+	maxReasons     = 3
+	maxNodes       = 5
 )
+
+// headlines says where the runs differ: in the step where a difference arises or changes, and not
+// again while it lasts.
+func headlines(schedulers []string, steps []comparison, names labels) []string {
+	if len(schedulers) < 2 {
+		return nil
+	}
+	var fresh []difference
+	var known map[string]bool
+	for _, s := range steps {
+		said := map[string]bool{}
+		for _, d := range s.differences {
+			sentence := d.sentence(schedulers, names)
+			if !known[sentence] || d.Measure == measurePreempted {
+				fresh = append(fresh, d)
+			}
+			said[sentence] = true
+		}
+		known = said
+	}
+	if len(fresh) == 0 {
+		return []string{"No difference between " + strings.Join(schedulers, " and ") + "."}
+	}
+	if len(fresh) > maxDifferences {
+		slices.SortStableFunc(fresh, func(a, b difference) int { return cmp.Compare(b.size(), a.size()) })
+	}
+	lines := each(fresh[:min(len(fresh), maxDifferences)], func(d difference) string {
+		return "Difference in " + d.Step + ": " + d.sentence(schedulers, names) + "."
+	})
+	if more := len(fresh) - maxDifferences; more > 0 {
+		lines = append(lines, fmt.Sprintf("For %s, see -o json or -o html.", plural(more, "more difference")))
+	}
+	return lines
+}
 
 // boilerplate matches the parts of a scheduler's message that say the same for most pods: the node
 // count before the reasons, and what the PostFilter plugins could not do after them.
 var boilerplate = regexp.MustCompile(`^0/\d+ nodes are available: |\.( .*)?$`)
 
-// reasons says why the pods of the last step's rows are pending.
-func reasons(report Report, rows []row) []string {
+// reasons says why pods are pending at the end, and why they were in earlier steps. A reason that
+// lasts through several steps is given for the last of them.
+func reasons(schedulers []string, steps []comparison, names labels) []string {
 	var remarks []string
-	pending := slices.DeleteFunc(slices.Clone(rows), func(r row) bool {
-		return !slices.ContainsFunc(r.cells, func(w Workload) bool { return w.Pending > 0 })
-	})
-	for _, r := range pending[:min(len(pending), maxReasons)] {
-		texts := make([][]string, len(r.cells))
-		for i, cell := range r.cells {
-			if cell.Pending > 0 {
-				texts[i] = []string{shorten(cell.Reason)}
+	var later map[WorkloadID][][]string
+	pending := 0
+	for i, s := range slices.Backward(steps) {
+		state := " was pending after " + s.name
+		if i == len(steps)-1 {
+			state = " is pending"
+		}
+		rows := slices.DeleteFunc(slices.Clone(s.rows), func(r row) bool {
+			return !slices.ContainsFunc(r.cells, func(w Workload) bool { return w.Pending > 0 })
+		})
+		slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(b.interest(), a.interest()) })
+		now := map[WorkloadID][][]string{}
+		for _, r := range rows {
+			now[r.id] = each(r.cells, shortReasons)
+			if slices.EqualFunc(now[r.id], later[r.id], slices.Equal) {
+				continue
+			}
+			if pending++; pending <= maxPending {
+				remarks = append(remarks, attribute(schedulers, names[r.id]+state, now[r.id])...)
 			}
 		}
-		remarks = append(remarks, attribute(report, label(r.id, rows)+" is pending", texts)...)
+		later = now
 	}
-	if len(pending) > maxReasons {
-		remarks = append(remarks, fmt.Sprintf("For %s with pending pods, see -o json.", plural(len(pending)-maxReasons, "more workload")))
+	if pending > maxPending {
+		remarks = append(remarks, fmt.Sprintf("For %s with pending pods, see -o json or -o html.", plural(pending-maxPending, "more workload")))
 	}
 	return remarks
+}
+
+// shortReasons returns the commonest few reasons why w's pods are pending.
+func shortReasons(w Workload) []string {
+	var texts []string
+	for _, reason := range w.Reasons {
+		if text := shorten(reason.Message); len(texts) < maxReasons && !slices.Contains(texts, text) {
+			texts = append(texts, text)
+		}
+	}
+	return texts
 }
 
 func shorten(reason string) string {
@@ -48,71 +107,48 @@ func shorten(reason string) string {
 	return short
 }
 
-func notes(report Report) []string {
-	var remarks []string
-	for i, step := range report.Runs[0].Steps {
-		texts := make([][]string, len(report.Runs))
-		for j, run := range report.Runs {
-			texts[j] = run.Steps[i].Notes
+func nodesOverCap(schedulers []string, last comparison) []string {
+	return attribute(schedulers, "over the cap at the end", each(last.runs, func(step Step) []string {
+		over := slices.DeleteFunc(slices.Clone(step.Nodes), func(n Node) bool { return !n.overCap() })
+		if len(over) == 0 {
+			return nil
 		}
-		remarks = append(remarks, attribute(report, step.Name, texts)...)
+		slices.SortStableFunc(over, func(a, b Node) int { return byFullness(b, a) })
+		text := strings.Join(each(over[:min(len(over), maxNodes)], func(n Node) string {
+			return fmt.Sprintf("%s (%s, cap %d)", n.Name, plural(n.Pods, "pod"), n.Cap)
+		}), ", ")
+		if len(over) > maxNodes {
+			text += fmt.Sprintf(" and %d more", len(over)-maxNodes)
+		}
+		return []string{text}
+	}))
+}
+
+func notes(schedulers []string, steps []comparison) []string {
+	var remarks []string
+	for _, s := range steps {
+		remarks = append(remarks, s.notes(schedulers, s.name)...)
 	}
 	return remarks
 }
 
+func (s comparison) notes(schedulers []string, subject string) []string {
+	return attribute(schedulers, subject, each(s.runs, func(step Step) []string { return step.Notes }))
+}
+
 // attribute returns "subject: text" for each run's texts. It names the scheduler, unless all runs
 // have that text.
-func attribute(report Report, subject string, textsByRun [][]string) []string {
+func attribute(schedulers []string, subject string, textsByRun [][]string) []string {
 	var remarks []string
 	for i, texts := range textsByRun {
 		for _, text := range texts {
 			switch {
 			case slices.ContainsFunc(textsByRun, func(others []string) bool { return !slices.Contains(others, text) }):
-				remarks = append(remarks, fmt.Sprintf("%s under %s: %s", subject, report.Runs[i].Scheduler, text))
+				remarks = append(remarks, fmt.Sprintf("%s under %s: %s", subject, schedulers[i], text))
 			case i == 0:
 				remarks = append(remarks, subject+": "+text)
 			}
 		}
 	}
 	return remarks
-}
-
-// wrap breaks text into lines, and indents all but the first.
-func wrap(text string) string {
-	var wrapped strings.Builder
-	column := 0
-	for i, word := range strings.Fields(text) {
-		switch {
-		case i == 0:
-		case column+1+len(word) > lineWidth:
-			wrapped.WriteString("\n  ")
-			column = 2
-		default:
-			wrapped.WriteByte(' ')
-			column++
-		}
-		wrapped.WriteString(word)
-		column += len(word)
-	}
-	return wrapped.String() + "\n"
-}
-
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
-// Printable escapes the characters that a terminal would act on instead of showing.
-func Printable(text string) string {
-	var escaped strings.Builder
-	for _, r := range text {
-		if unicode.IsPrint(r) {
-			escaped.WriteRune(r)
-		} else {
-			escaped.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return escaped.String()
 }

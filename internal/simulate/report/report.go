@@ -7,9 +7,23 @@ import (
 	"io"
 )
 
-// Report has one run for each scheduler. All runs have the same steps.
+// Report has one run for each scheduler. All runs have the same steps, but one that timed out lacks the last ones.
 type Report struct {
 	Runs []Run `json:"runs"`
+}
+
+// Pending returns, for each run, how many pods are pending after the last step.
+func (r Report) Pending() []int {
+	pending := make([]int, len(r.Runs))
+	for i, run := range r.Runs {
+		if len(run.Steps) == 0 {
+			continue
+		}
+		for _, workload := range run.Steps[len(run.Steps)-1].Workloads {
+			pending[i] += workload.Pending
+		}
+	}
+	return pending
 }
 
 // Run is one scheduler's way through the steps.
@@ -23,6 +37,8 @@ type Step struct {
 	Name      string     `json:"name"`
 	Workloads []Workload `json:"workloads"`
 	Nodes     []Node     `json:"nodes"`
+	// Victims are the pods lost to preemption during this step.
+	Victims []Victim `json:"victims,omitempty"`
 	// Notes says what was left out or could not be done.
 	Notes []string `json:"notes,omitempty"`
 }
@@ -46,22 +62,88 @@ type Workload struct {
 	Pending int `json:"pending"`
 	// Preempted counts the pods lost to preemption during this step.
 	Preempted int `json:"preempted"`
+	// Placeholder says that its pods only hold room for others.
+	Placeholder bool `json:"placeholder,omitempty"`
 	// Reason is the scheduler's commonest message about the pending pods.
 	Reason string `json:"reason,omitempty"`
+	// Reasons has all such messages, the commonest first.
+	Reasons []Reason `json:"reasons,omitempty"`
+	// PreemptedBy counts the lost pods by the workload that took their room, the largest share first.
+	PreemptedBy []PodCount `json:"preemptedBy,omitempty"`
+	// Spread has an entry for each topology spread constraint, in the pods' order.
+	Spread []Spread `json:"spread,omitempty"`
 }
+
+// Reason is a message of the scheduler, and how many pending pods have it.
+type Reason struct {
+	Message string `json:"message"`
+	Pods    int    `json:"pods"`
+}
+
+// PodCount is a number of pods that belong to, or are due to, a workload.
+type PodCount struct {
+	WorkloadID
+	Pods int `json:"pods"`
+}
+
+// Spread measures a workload against one topology spread constraint.
+type Spread struct {
+	TopologyKey       string `json:"topologyKey"`
+	WhenUnsatisfiable string `json:"whenUnsatisfiable"`
+	MaxSkew           int    `json:"maxSkew"`
+	Skew              int    `json:"skew"`
+	// Domains is how many domains count.
+	Domains int `json:"domains"`
+}
+
+func (s Spread) exceeded() bool { return s.Skew > s.MaxSkew }
 
 // Node counts a node's pods.
 type Node struct {
 	Name string `json:"name"`
 	Pods int    `json:"pods"`
 	// Cap is the most pods that the run's scheduler allows there.
-	Cap int `json:"cap"`
+	Cap      int    `json:"cap"`
+	Zone     string `json:"zone,omitempty"`
+	Cordoned bool   `json:"cordoned,omitempty"`
+	// Taints read key=value:effect.
+	Taints []string `json:"taints,omitempty"`
+	// PeakStarting is the most pods that were starting at once during the step, under a start-up delay.
+	PeakStarting int `json:"peakStarting,omitempty"`
+	// Workloads divides Pods by workload.
+	Workloads []PodCount `json:"workloads,omitempty"`
 }
 
-// WriteJSON writes the whole report.
+func (n Node) overCap() bool { return n.Pods > n.Cap }
+
+// Victim is a pod that was preempted.
+type Victim struct {
+	Pod
+	Node string `json:"node"`
+	// By is the pod that it made room for. It is nil if that was no single pod, or has gone.
+	By *Pod `json:"by,omitempty"`
+}
+
+// Pod names a pod, which is in its workload's namespace.
+type Pod struct {
+	Name     string     `json:"pod"`
+	Workload WorkloadID `json:"workload"`
+}
+
+// WriteJSON writes the whole report. With several runs, their differences come first.
 func WriteJSON(w io.Writer, report Report) error {
+	document := struct {
+		Differences []difference `json:"differences,omitzero"`
+		Report
+	}{Report: report}
+	if len(report.Runs) > 1 {
+		document.Differences = []difference{}
+		for _, s := range compare(report) {
+			document.Differences = append(document.Differences, s.differences...)
+		}
+	}
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(report)
+	return encoder.Encode(document)
 }

@@ -1,18 +1,41 @@
 package report
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
 func deployment(name string, bound, pending, preempted int, reason string) Workload {
-	return Workload{
-		WorkloadID: WorkloadID{Namespace: "default", Name: name, Kind: "Deployment"},
-		Bound:      bound, Pending: pending, Preempted: preempted, Reason: reason,
+	w := Workload{WorkloadID: id(name), Bound: bound, Pending: pending, Preempted: preempted, Reason: reason}
+	if reason != "" {
+		w.Reasons = []Reason{{Message: reason, Pods: pending}}
 	}
+	return w
+}
+
+func id(name string) WorkloadID {
+	return WorkloadID{Namespace: "default", Name: name, Kind: "Deployment"}
+}
+
+// skewed has a maxSkew of 2 by zone.
+func skewed(name string, skew int) Workload {
+	w := deployment(name, 9, 0, 0, "")
+	w.Spread = []Spread{{TopologyKey: "topology.kubernetes.io/zone", WhenUnsatisfiable: "ScheduleAnyway", MaxSkew: 2, Skew: skew, Domains: 3}}
+	return w
+}
+
+// runOf has a step, named from 1, for each list of workloads.
+func runOf(scheduler string, steps ...[]Workload) Run {
+	run := Run{Scheduler: scheduler}
+	for i, workloads := range steps {
+		run.Steps = append(run.Steps, Step{Name: fmt.Sprint(i + 1), Workloads: workloads})
+	}
+	return run
 }
 
 func table(t *testing.T, runs ...Run) string {
@@ -33,17 +56,18 @@ func TestTableShowsWhatEachStepChanged(t *testing.T) {
 		}}
 	}
 	require.Equal(t, `
+Difference in burst: web has 0 pending under evenkeel, 1 under stock.
 STEP        WORKLOAD      EVENKEEL                STOCK
 nodes       (2 nodes)
 apps        db            1 bound                 1 bound
             old           1 bound                 1 bound
             spare         2 bound                 2 bound
-burst       spare         2 pending, 2 preempted  2 pending, 2 preempted
-            web           4 bound                 3 bound, 1 pending
+burst       web           4 bound                 3 bound, 1 pending
+            spare         2 pending, 2 preempted  2 pending, 2 preempted
             old           no pods                 no pods
 at the end  fullest node  4 pods, cap 50          3 pods, cap 50
-spare is pending: 2 Insufficient cpu
 web is pending under stock: 2 node(s) had label example.com/a
+spare is pending: 2 Insufficient cpu
 nodes: skipped a kind
 burst under stock: the drain left a pod
 `, table(t,
@@ -100,4 +124,127 @@ func TestJSON(t *testing.T) {
 	require.JSONEq(t, `{"runs": [{"scheduler": "evenkeel", "steps": [{"name": "20-app.yaml",
 		"workloads": [{"namespace": "default", "name": "web", "kind": "Deployment", "bound": 64, "pending": 0, "preempted": 0}],
 		"nodes": [{"name": "worker-0", "pods": 4, "cap": 110}]}]}]}`, out.String())
+}
+
+func TestTableShowsSkewAndPreemptors(t *testing.T) {
+	batch := deployment("batch", 0, 0, 7, "")
+	batch.PreemptedBy = []PodCount{{id("web"), 3}, {id("api"), 2}, {id("db"), 1}}
+	require.Equal(t, `
+Difference in 2: batch has 7 preempted under a.yaml, 0 under B.yaml.
+Difference in 2: web has a skew by zone (max 2) of 0 under a.yaml, 3 under
+  B.yaml.
+STEP        WORKLOAD        a.yaml                           B.yaml
+1           web             9 bound                          9 bound
+              skew by zone  0, max 2                         2, max 2
+2           batch           7 preempted                      no pods
+              preempted     3 by web, 2 by api, 2 by others  none
+            web             9 bound                          9 bound
+              skew by zone  0, max 2                         3, OVER max 2
+at the end  fullest node    no nodes                         no nodes
+`, table(t,
+		runOf("a.yaml", []Workload{skewed("web", 0)}, []Workload{batch, skewed("web", 0)}),
+		runOf("B.yaml", []Workload{skewed("web", 2)}, []Workload{skewed("web", 3)}),
+	))
+}
+
+func TestTableShowsNodesAgainstTheirCaps(t *testing.T) {
+	run := func(scheduler string, small int) Run {
+		nodes := []Node{{Name: "large", Pods: 100, Cap: 110}, {Name: "small", Pods: small, Cap: 5}}
+		return Run{Scheduler: scheduler, Steps: []Step{{Name: "1", Nodes: nodes}, {Name: "2", Nodes: nodes}}}
+	}
+	require.Equal(t, `
+Difference in 1: nodes over their cap: 0 under enforce, 1 under warn.
+STEP        WORKLOAD       ENFORCE        WARN
+1           (2 nodes)      1 at cap       1 OVER cap
+2           (same counts)
+at the end  fullest node   5 pods, cap 5  8 pods, cap 5
+over the cap at the end under warn: small (8 pods, cap 5)
+`, table(t, run("enforce", 5), run("warn", 8)))
+}
+
+func TestTableGivesEachReasonForTheLastStepThatHadIt(t *testing.T) {
+	waiting := func(reason string) []Workload { return []Workload{deployment("web", 0, 1, 0, reason)} }
+	last := waiting("no disk")
+	last[0].Reasons = append(last[0].Reasons, Reason{Message: "no port", Pods: 1})
+	text := table(t, runOf("evenkeel", waiting("no room"), waiting("no room"), nil, last, last))
+	require.True(t, strings.HasSuffix(text, `no nodes
+web is pending: no disk
+web is pending: no port
+web was pending after 2: no room
+`), text)
+}
+
+func TestManyDifferencesAreCutToTheLargest(t *testing.T) {
+	var bound, pending []Workload
+	for i := range 25 {
+		name := fmt.Sprint("app-", i)
+		bound, pending = append(bound, deployment(name, i+1, 0, 0, "")), append(pending, deployment(name, 0, i+1, 0, "no room"))
+	}
+	text := table(t, runOf("a", bound), runOf("b", pending))
+	require.True(t, strings.HasPrefix(text, "\nDifference in 1: app-24 has 0 pending under a, 25 under b.\n"), text)
+	require.Contains(t, text, "For 15 more differences,")
+	require.Contains(t, text, "For 15 more workloads with pending pods,")
+}
+
+func TestDifferences(t *testing.T) {
+	const web = `"step": "1", "workload": {"namespace": "default", "name": "web", "kind": "Deployment"}`
+	for _, test := range []struct {
+		name string
+		a, b Workload
+		want string
+	}{
+		{"other words for the same count are none", deployment("web", 1, 1, 0, "a"), deployment("web", 1, 1, 0, "b"), ``},
+		{"skews within maxSkew are chance", skewed("web", 0), skewed("web", 2), ``},
+		{"the same excess is none", skewed("web", 3), skewed("web", 3), ``},
+		{"a constraint that one run lacks is none", deployment("web", 9, 0, 0, ""), skewed("web", 3), ``},
+		{
+			"a skew past maxSkew", skewed("web", 1), skewed("web", 3),
+			`{` + web + `, "measure": "skew", "topologyKey": "topology.kubernetes.io/zone", "maxSkew": 2, "values": [1, 3]}`,
+		},
+		{"pending pods stand for the bound ones", deployment("web", 3, 0, 0, ""), deployment("web", 1, 2, 0, ""), `{` + web + `, "measure": "pending", "values": [0, 2]}`},
+		{
+			"a lost pod that nothing replaces", deployment("web", 1, 0, 0, ""), deployment("web", 0, 0, 1, ""),
+			`{` + web + `, "measure": "preempted", "values": [0, 1]}, {` + web + `, "measure": "bound", "values": [1, 0]}`,
+		},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			runs := []Run{runOf("a", []Workload{test.a}), runOf("b", []Workload{test.b})}
+			var out strings.Builder
+			require.NoError(t, WriteJSON(&out, Report{Runs: runs}))
+			require.True(t, strings.HasPrefix(out.String(), "{\n  \"differences\""))
+			var document struct{ Differences json.RawMessage }
+			require.NoError(t, json.Unmarshal([]byte(out.String()), &document))
+			assert.JSONEq(t, "["+test.want+"]", string(document.Differences))
+			assert.Equal(t, test.want == "", strings.HasPrefix(table(t, runs...), "\nNo difference between a and b.\n"))
+		})
+	}
+}
+
+func TestPendingCountsTheLastStepOfEachRun(t *testing.T) {
+	waiting := []Workload{deployment("api", 0, 2, 0, ""), deployment("web", 1, 3, 0, "")}
+	report := Report{Runs: []Run{runOf("a", waiting, nil), runOf("b", nil, waiting), runOf("c")}}
+	require.Equal(t, []int{0, 5, 0}, report.Pending())
+}
+
+func TestRunsAreComparedAsFarAsAllOfThemGot(t *testing.T) {
+	text := table(t, runOf("a", nil, []Workload{deployment("late", 1, 0, 0, "")}), runOf("b", nil))
+	require.Contains(t, text, "(0 nodes)")
+	require.NotContains(t, text, "late")
+}
+
+func TestHTMLKeepsTextAsText(t *testing.T) {
+	const text = `</script><marquee>`
+	workload := deployment(text, 1, 1, 0, text)
+	step := Step{Name: text, Notes: []string{text}, Workloads: []Workload{workload}, Nodes: []Node{{Name: text, Zone: text, Taints: []string{text}}}}
+	var out strings.Builder
+	require.NoError(t, WriteHTML(&out, Report{Runs: []Run{{Scheduler: text, Steps: []Step{step}}}}))
+	assert.NotContains(t, out.String(), "<marquee")
+	assert.NotRegexp(t, `https?://`, out.String())
+
+	_, data, _ := strings.Cut(out.String(), `id="picture">`)
+	data, _, _ = strings.Cut(data, "</script>")
+	var drawn picture
+	require.NoError(t, json.Unmarshal([]byte(data), &drawn))
+	assert.Equal(t, []string{text}, drawn.Steps[0].Nodes[0][0].Taints)
+	assert.Equal(t, text, drawn.Workloads[0].Label)
 }

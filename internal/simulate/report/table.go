@@ -4,86 +4,75 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strings"
 	"text/tabwriter"
+	"unicode"
 )
 
-// maxRows is the most workloads that the table shows for one step.
-const maxRows = 40
+const (
+	// maxRows is the most workloads that the table shows for one step.
+	maxRows = 40
+	// maxPreemptors is the most that it names for one workload.
+	maxPreemptors = 2
+)
 
-// WriteTable writes a summary with the schedulers side by side: for each step the workloads that it
-// changed, then the fullest node and why pods are pending at the end.
+// WriteTable writes a summary with the schedulers side by side: where they differ, then for each
+// step what it changed, then the fullest node, why pods are pending, and the notes.
 func WriteTable(w io.Writer, report Report) error {
-	if len(report.Runs) == 0 || len(report.Runs[0].Steps) == 0 {
+	steps := compare(report)
+	if len(steps) == 0 {
 		return nil
 	}
-	header := []string{"STEP", "WORKLOAD"}
-	for _, run := range report.Runs {
-		header = append(header, strings.ToUpper(run.Scheduler))
-	}
+	schedulers, names := report.schedulers(), labelsOf(steps)
+	header := append([]string{"STEP", "WORKLOAD"}, each(schedulers, heading)...)
 	lines := [][]string{header}
-	var rows []row
-	for i, step := range report.Runs[0].Steps {
-		before := rows
-		rows = rowsOf(report, i)
-		stepLines := linesOf(changed(before, rows, len(report.Runs)), rows)
+	before := comparison{runs: make([]Step, len(schedulers))}
+	for _, s := range steps {
+		stepLines := slices.Concat(linesOf(changed(before.rows, s.rows), names), capLines(before, s))
 		if len(stepLines) == 0 {
-			stepLines = [][]string{{"", describeQuietStep(report.Runs[0].Steps, i)}}
+			stepLines = [][]string{{"", describeQuietStep(before.runs[0], s.runs[0])}}
 		}
-		stepLines[0][0] = step.Name
-		lines = append(lines, stepLines...)
+		stepLines[0][0] = s.name
+		lines, before = append(lines, stepLines...), s
 	}
-	lines = append(lines, fullestNodes(report))
+	last := steps[len(steps)-1]
+	lines = append(lines, append([]string{"at the end", "fullest node"}, each(last.runs, fullestNode)...))
 
-	text, err := align(lines, len(header))
+	table, err := align(lines, len(header))
 	if err != nil {
 		return err
 	}
-	for _, remark := range slices.Concat(reasons(report, rows), notes(report)) {
-		text += wrap(Printable(remark))
-	}
-	_, err = io.WriteString(w, text)
+	remarks := slices.Concat(reasons(schedulers, steps, names), nodesOverCap(schedulers, last), notes(schedulers, steps))
+	_, err = io.WriteString(w, paragraphs(headlines(schedulers, steps, names))+table+paragraphs(remarks))
 	return err
 }
 
+// heading leaves the case of a file's name alone.
+func heading(scheduler string) string {
+	if strings.ContainsFunc(scheduler, func(r rune) bool { return !unicode.IsLower(r) }) {
+		return scheduler
+	}
+	return strings.ToUpper(scheduler)
+}
+
 // describeQuietStep stands in for the rows of a step that changed no workload's counts.
-func describeQuietStep(steps []Step, i int) string {
-	if i > 0 && len(steps[i].Nodes) == len(steps[i-1].Nodes) {
+func describeQuietStep(before, after Step) string {
+	if len(after.Nodes)+len(after.Workloads) > 0 && len(after.Nodes) == len(before.Nodes) {
 		return "(same counts)"
 	}
-	return "(" + plural(len(steps[i].Nodes), "node") + ")"
-}
-
-// row is one workload in one step, with a cell for each run.
-type row struct {
-	id    WorkloadID
-	cells []Workload
-}
-
-func rowsOf(report Report, step int) []row {
-	byID := map[WorkloadID]row{}
-	for i, run := range report.Runs {
-		for _, workload := range run.Steps[step].Workloads {
-			if _, ok := byID[workload.WorkloadID]; !ok {
-				byID[workload.WorkloadID] = row{id: workload.WorkloadID, cells: make([]Workload, len(report.Runs))}
-			}
-			byID[workload.WorkloadID].cells[i] = workload
-		}
-	}
-	return slices.SortedFunc(maps.Values(byID), func(a, b row) int { return a.id.Compare(b.id) })
+	return "(" + plural(len(after.Nodes), "node") + ")"
 }
 
 // changed returns the rows that are new or differ from the step before, and empty ones for the
 // workloads that have gone.
-func changed(before, after []row, runs int) []row {
+func changed(before, after []row) []row {
 	old := map[WorkloadID]row{}
 	for _, r := range before {
 		old[r.id] = r
 	}
 	same := func(was, is Workload) bool {
-		return was.Bound == is.Bound && was.Pending == is.Pending && is.Preempted == 0
+		return was.Bound == is.Bound && was.Pending == is.Pending && is.Preempted == 0 && slices.Equal(was.Spread, is.Spread)
 	}
 	var rows []row
 	for _, r := range after {
@@ -94,87 +83,90 @@ func changed(before, after []row, runs int) []row {
 	}
 	for _, r := range before {
 		if _, gone := old[r.id]; gone && slices.ContainsFunc(r.cells, func(w Workload) bool { return w.Bound+w.Pending > 0 }) {
-			rows = append(rows, row{id: r.id, cells: make([]Workload, runs)})
+			rows = append(rows, row{id: r.id, cells: make([]Workload, len(r.cells))})
 		}
 	}
 	return rows
 }
 
-// interest ranks the rows that must not be cut first.
-func (r row) interest() int {
-	switch {
-	case slices.ContainsFunc(r.cells, func(w Workload) bool { return describe(w) != describe(r.cells[0]) }):
-		return 2
-	case r.cells[0].Pending+r.cells[0].Preempted > 0:
-		return 1
-	}
-	return 0
-}
-
-func linesOf(rows, all []row) [][]string {
-	if len(rows) > maxRows {
-		slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(b.interest(), a.interest()) })
-	}
+func linesOf(rows []row, names labels) [][]string {
+	slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(b.interest(), a.interest()) })
 	var lines [][]string
+	add := func(subject string, cells []string) { lines = append(lines, append([]string{"", subject}, cells...)) }
 	for _, r := range rows[:min(len(rows), maxRows)] {
-		line := []string{"", label(r.id, all)}
-		for _, cell := range r.cells {
-			line = append(line, describe(cell))
+		add(names[r.id], each(r.cells, describe))
+		if slices.ContainsFunc(r.cells, func(w Workload) bool { return len(w.PreemptedBy) > 0 }) {
+			add("  preempted", each(r.cells, func(w Workload) string { return describePreemptors(w, names) }))
 		}
-		lines = append(lines, line)
+		for _, c := range r.constraints() {
+			add("  skew by "+topology(c.TopologyKey), each(r.cells, func(w Workload) string { return describeSkew(w, c) }))
+		}
 	}
 	if len(rows) > maxRows {
-		line := []string{"", fmt.Sprintf("(%d more)", len(rows)-maxRows)}
-		for run := range rows[0].cells {
-			var sum Workload
-			for _, r := range rows[maxRows:] {
-				cell := r.cells[run]
-				sum.Bound, sum.Pending, sum.Preempted = sum.Bound+cell.Bound, sum.Pending+cell.Pending, sum.Preempted+cell.Preempted
+		sums := make([]Workload, len(rows[0].cells))
+		for _, r := range rows[maxRows:] {
+			for i, cell := range r.cells {
+				sums[i].Bound += cell.Bound
+				sums[i].Pending += cell.Pending
+				sums[i].Preempted += cell.Preempted
 			}
-			line = append(line, describe(sum))
 		}
-		lines = append(lines, line)
+		add(fmt.Sprintf("(%d more)", len(rows)-maxRows), each(sums, describe))
 	}
 	return lines
 }
 
-// label names a workload as briefly as tells it from the others.
-func label(id WorkloadID, all []row) string {
-	name := id.Name
-	if id.Namespace != "default" {
-		name = id.Namespace + "/" + name
-	}
-	if slices.ContainsFunc(all, func(r row) bool { return r.id.Namespace == id.Namespace && r.id.Name == id.Name && r.id != id }) {
-		name += " (" + id.Kind + ")"
-	}
-	return name
-}
-
 func describe(w Workload) string {
-	var parts []string
-	for _, part := range []struct {
-		n    int
-		what string
-	}{{w.Bound, "bound"}, {w.Pending, "pending"}, {w.Preempted, "preempted"}} {
-		if part.n > 0 {
-			parts = append(parts, fmt.Sprintf("%d %s", part.n, part.what))
-		}
-	}
-	return cmp.Or(strings.Join(parts, ", "), "no pods")
+	return cmp.Or(amounts(amount{w.Bound, "bound"}, amount{w.Pending, "pending"}, amount{w.Preempted, "preempted"}), "no pods")
 }
 
-func fullestNodes(report Report) []string {
-	line := []string{"at the end", "fullest node"}
-	for _, run := range report.Runs {
-		nodes := run.Steps[len(run.Steps)-1].Nodes
-		if len(nodes) == 0 {
-			line = append(line, "no nodes")
-			continue
-		}
-		node := slices.MaxFunc(nodes, func(a, b Node) int { return cmp.Compare(a.Pods, b.Pods) })
-		line = append(line, fmt.Sprintf("%s, cap %d", plural(node.Pods, "pod"), node.Cap))
+func describePreemptors(w Workload, names labels) string {
+	var parts []amount
+	rest := w.Preempted
+	for _, by := range w.PreemptedBy[:min(len(w.PreemptedBy), maxPreemptors)] {
+		parts, rest = append(parts, amount{by.Pods, "by " + names[by.WorkloadID]}), rest-by.Pods
 	}
-	return line
+	return cmp.Or(amounts(append(parts, amount{rest, "by others"})...), "none")
+}
+
+func describeSkew(w Workload, c Spread) string {
+	switch s, ok := w.measured(c); {
+	case !ok:
+		return "-"
+	case s.Domains == 0:
+		return "no domain"
+	case s.exceeded():
+		return fmt.Sprintf("%d, OVER max %d", s.Skew, s.MaxSkew)
+	default:
+		return fmt.Sprintf("%d, max %d", s.Skew, s.MaxSkew)
+	}
+}
+
+// capLines has a line if the step changed how many nodes are at or over their cap.
+func capLines(before, after comparison) [][]string {
+	full := func(step Step) string {
+		at := count(step.Nodes, func(n Node) bool { return n.Pods == n.Cap })
+		return cmp.Or(amounts(amount{at, "at cap"}, amount{count(step.Nodes, Node.overCap), "OVER cap"}), "all below cap")
+	}
+	cells := each(after.runs, full)
+	if slices.Equal(each(before.runs, full), cells) {
+		return nil
+	}
+	return [][]string{append([]string{"", "(" + plural(len(after.runs[0].Nodes), "node") + ")"}, cells...)}
+}
+
+func fullestNode(step Step) string {
+	if len(step.Nodes) == 0 {
+		return "no nodes"
+	}
+	node := slices.MaxFunc(step.Nodes, byFullness)
+	return fmt.Sprintf("%s, cap %d", plural(node.Pods, "pod"), node.Cap)
+}
+
+// byFullness orders nodes by the share of their cap that is taken.
+func byFullness(a, b Node) int {
+	share := func(n Node) float64 { return float64(n.Pods) / max(float64(n.Cap), 0.5) }
+	return cmp.Or(cmp.Compare(share(a), share(b)), cmp.Compare(a.Pods, b.Pods))
 }
 
 func align(lines [][]string, columns int) (string, error) {

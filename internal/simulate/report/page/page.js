@@ -1,0 +1,180 @@
+// The steps, the verdict, the workloads, and each scheduler's summary.
+
+const entriesAtFirst = 3;
+const workloadsAtFirst = 100;
+const waitingSquares = 48;
+
+const compared = picture.schedulers.length > 1;
+
+function goTo(step) {
+  state.step = Math.min(Math.max(step, 0), picture.steps.length - 1);
+}
+
+function drawSteps() {
+  fill(byId('steps'), picture.steps.map((step, i) => {
+    const differs = step.differences.length > 0;
+    const element = button('button.step', `step ${i}`, () => goTo(i),
+      el('span.ordinal', String(i + 1)), el('span.name', step.name), differs && el('span.tag.differs', 'differs'));
+    element.title = step.name;
+    if (i === state.step) element.setAttribute('aria-current', 'step');
+    return element;
+  }));
+  const current = byId('steps').children[state.step];
+  byId('steps').scrollLeft = current.offsetLeft - (byId('steps').clientWidth - current.offsetWidth) / 2;
+  byId('previous').setAttribute('aria-disabled', state.step === 0);
+  byId('next').setAttribute('aria-disabled', state.step === picture.steps.length - 1);
+}
+
+function drawVerdict() {
+  const {name, differences, notes} = currentStep();
+  const verdict = differences.length ? plural(differences.length, 'difference') : 'no difference';
+  const drawDifference = ({workload, text}, i) => el('li', workload < 0 ? text
+    : button('button.plain', `difference ${i}`, () => pickWorkload(workload), pod(workload), el('span', text)));
+  byId('verdict').classList.toggle('differs', differences.length > 0);
+  fill(byId('verdict'),
+    el('h2', `Step ${state.step + 1} of ${picture.steps.length}, ${name}`, compared && `: ${verdict}`),
+    el('ul.differences', some('differences', differences, entriesAtFirst + 1, drawDifference)),
+    el('ul.notes', some('notes', notes, entriesAtFirst, (note) => el('li', note))));
+}
+
+function drawWorkloads() {
+  const query = byId('find-workload').value.trim().toLowerCase();
+  const rows = currentStep().rows.filter(({workload}) => labelOf(workload).toLowerCase().includes(query));
+  const drawRow = ({workload, differs, cells}) => {
+    const {label, kind} = picture.workloads[workload];
+    const element = button('button.workload', `workload ${workload}`, () => pickWorkload(workload),
+      pod(workload), el('span.name', label), differs && el('span.tag.differs', 'differs'),
+      el('span.counts', cells.map((cell) => number(cell.bound)).join(' | ')));
+    element.title = `${kind} ${label}`;
+    element.setAttribute('aria-pressed', state.workload === workload);
+    return element;
+  };
+  const hint = state.workload === null
+    ? el('p.quiet', 'Pods bound. Pick one to follow it.')
+    : button('button.more', 'all workloads', () => (state.workload = null), `Show all, not only ${labelOf(state.workload)}`);
+  fill(byId('workloads'), hint, some('workloads', rows, workloadsAtFirst, drawRow), rows.length === 0 && el('p.quiet', 'None.'));
+}
+
+// cellsOf returns one scheduler's numbers for the workloads that are picked.
+function cellsOf(run) {
+  return currentStep().rows.filter(({workload}) => isPicked(workload)).map(({workload, cells}) => ({workload, ...cells[run]}));
+}
+
+const isSkewed = (cell) => Boolean(cell.skews?.some((skew) => skew.exceeded));
+
+function scores(run) {
+  const cells = cellsOf(run);
+  const nodes = currentStep().nodes[run];
+  const over = nodes.filter((node) => capState(node) === 'over').length;
+  const at = nodes.filter((node) => capState(node) === 'at').length;
+  const score = (n, what, bad = n > 0) => el(`div.score${bad ? '.alarm' : n ? '' : '.zero'}`, el('b', number(n)), ` ${what}`);
+  return el('div.scores',
+    score(sum(cells, (cell) => cell.bound), 'bound', false),
+    score(sum(cells, (cell) => cell.pending), 'pending'),
+    score(sum(cells, (cell) => cell.preempted), 'preempted'),
+    score(cells.filter(isSkewed).length, 'over maxSkew'),
+    score(at, at === 1 ? 'node at cap' : 'nodes at cap', false),
+    over > 0 && score(over, 'over cap'));
+}
+
+function waitingEntry({workload, pending, reasons}) {
+  return el('div.entry',
+    el('div.line', named(workload), `${number(pending)} pending`, el('span.pods', pods(workload, pending, 'waiting', waitingSquares))),
+    reasons?.map((reason) => el('p.reason', reason)));
+}
+
+function victimEntry({workload, preempted, by = []}) {
+  const shown = by.slice(0, entriesAtFirst);
+  const rest = preempted - sum(shown, ([, n]) => n);
+  return el('div.entry', el('div.line',
+    named(workload), 'lost',
+    shown.map(([preemptor, n]) => el('span.item', `${number(n)} to `, named(preemptor))),
+    rest > 0 && el('span', `${number(rest)}${shown.length ? ' to others' : ''}`),
+    el('span.pods', pods(workload, preempted, 'victim', waitingSquares))));
+}
+
+function skewEntry({workload, skews}) {
+  return el('div.entry', el('div.line', named(workload), skews.map(({topology, text, exceeded}) =>
+    el(exceeded ? 'span.tag.alarm' : 'span.skew', `by ${topology}: ${text}`))));
+}
+
+// section draws a row that lists the workloads for which weight is not 0, the heaviest first, unless no scheduler has any.
+function section(name, title, weight, drawEntry) {
+  const lists = picture.schedulers.map((_, run) => cellsOf(run).filter(weight).sort((a, b) => weight(b) - weight(a)));
+  return lists.some((list) => list.length) && sideBySide(name, (run) => el('div.listing',
+    el('h3', title),
+    el('div', some(`${name} ${run}`, lists[run], entriesAtFirst, drawEntry), lists[run].length === 0 && el('p.quiet', 'None'))));
+}
+
+function drawSummary() {
+  const only = state.workload !== null && el('span.quiet', ` only ${labelOf(state.workload)}`);
+  fill(byId('summary'),
+    sideBySide('schedulers', (run) => el('h2', picture.schedulers[run], only && only.cloneNode(true))),
+    sideBySide('totals', scores),
+    section('pending', 'Pending', (cell) => cell.pending, waitingEntry),
+    section('preempted', 'Preempted', (cell) => cell.preempted, victimEntry),
+    section('spread', 'Skew', (cell) => Boolean(cell.skews) + isSkewed(cell), skewEntry));
+}
+
+function draw() {
+  const focused = document.activeElement?.dataset.key;
+  drawSteps();
+  drawVerdict();
+  drawWorkloads();
+  drawSummary();
+  drawZones();
+  drawDetail();
+  if (focused) {
+    const key = focused.startsWith('step ') ? `step ${state.step}` : focused;
+    document.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus({preventScroll: true});
+  }
+  try {
+    history.replaceState(null, '', `#step=${state.step + 1}`);
+  } catch {
+    // A sandboxed frame may not change its address, and the page works without.
+  }
+}
+
+// stepInAddress returns the step that the address names, or else the first where the schedulers differ, or the last.
+function stepInAddress() {
+  const [, ordinal] = location.hash.match(/^#step=(\d+)$/) ?? [];
+  if (ordinal) return ordinal - 1;
+  const first = picture.steps.findIndex((step) => step.differences.length);
+  return first < 0 ? picture.steps.length - 1 : first;
+}
+
+function onKey(event) {
+  if (event.altKey || event.ctrlKey || event.metaKey || event.target.type === 'search') return;
+  if (event.key === 'ArrowLeft' || event.key === 'ArrowRight') {
+    goTo(state.step + (event.key === 'ArrowLeft' ? -1 : 1));
+  } else if (event.key === 'Escape') {
+    state[state.node === null ? 'workload' : 'node'] = null;
+  } else {
+    return;
+  }
+  event.preventDefault();
+  draw();
+}
+
+function start() {
+  const moveTo = (step) => {
+    goTo(step);
+    draw();
+  };
+  byId('previous').addEventListener('click', () => moveTo(state.step - 1));
+  byId('next').addEventListener('click', () => moveTo(state.step + 1));
+  window.addEventListener('hashchange', () => moveTo(stepInAddress()));
+  document.addEventListener('keydown', onKey);
+  byId('find-workload').addEventListener('input', drawWorkloads);
+  byId('tools').addEventListener('input', drawZones);
+
+  byId('app').style.setProperty('--runs', picture.schedulers.length);
+  byId('app').classList.toggle('compared', compared);
+  byId('find-workload').hidden = picture.workloads.length <= palette.length;
+  byId('app').hidden = false;
+  byId('text').open = false;
+  prepareNodes();
+  moveTo(stepInAddress());
+}
+
+if (picture.steps.length) start();
