@@ -82,21 +82,3 @@ func optionalInformer[List runtime.Object](client kubernetes.Interface, source l
 	return cache.NewSharedIndexInformer(cache.ToListWatcherWithWatchListSemantics(listWatch, client), example, resync,
 		cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
 }
-
-// onChange calls changed for every event of informer. before is nil for an addition, and after
-// for a deletion.
-func onChange[T any](informer cache.SharedIndexInformer, changed func(before, after *T)) error {
-	cast := func(obj any) *T {
-		if tombstone, ok := obj.(cache.DeletedFinalStateUnknown); ok {
-			obj = tombstone.Obj
-		}
-		typed, _ := obj.(*T)
-		return typed
-	}
-	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    func(obj any) { changed(nil, cast(obj)) },
-		UpdateFunc: func(before, after any) { changed(cast(before), cast(after)) },
-		DeleteFunc: func(obj any) { changed(cast(obj), nil) },
-	})
-	return err
-}

@@ -20,6 +20,8 @@ import (
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/utils/clock"
+
+	"evenkeel.dev/evenkeel/pkg/plugins/internal/podwatch"
 )
 
 // tickPeriod is how often the monitor catches up with changes. Filter never waits for it.
@@ -112,10 +114,10 @@ func (m *monitor) watch(factory informers.SharedInformerFactory) ([]cache.Inform
 		}
 	}
 	err := errors.Join(
-		onChange(pods.Informer(), m.podChanged),
-		onChange(nodes.Informer(), m.nodeChanged),
-		onChange(daemonSets, m.daemonSetChanged),
-		onChange(classes, func(_, _ *schedulingv1.PriorityClass) { m.dropCatalog() }),
+		podwatch.OnChange(pods.Informer(), m.podChanged),
+		podwatch.OnChange(nodes.Informer(), m.nodeChanged),
+		podwatch.OnChange(daemonSets, m.daemonSetChanged),
+		podwatch.OnChange(classes, func(_, _ *schedulingv1.PriorityClass) { m.dropCatalog() }),
 	)
 	return []cache.InformerSynced{pods.Informer().HasSynced, nodes.Informer().HasSynced, daemonSets.HasSynced, classes.HasSynced}, err
 }

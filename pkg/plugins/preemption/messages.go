@@ -7,7 +7,8 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/kubernetes/pkg/apis/core/validation"
+
+	"evenkeel.dev/evenkeel/pkg/plugins/internal/eventnote"
 )
 
 // The reasons of the events on a preemptor.
@@ -20,10 +21,7 @@ const (
 )
 
 func (pl *Plugin) event(pod *v1.Pod, eventType, reason, note string) {
-	if len(note) > validation.NoteLengthLimit {
-		note = strings.ToValidUTF8(note[:validation.NoteLengthLimit-3], "") + "..."
-	}
-	pl.handle.EventRecorder().Eventf(pod, nil, eventType, reason, "Preempting", "%s", note)
+	pl.handle.EventRecorder().Eventf(pod, nil, eventType, reason, "Preempting", "%s", eventnote.Fit(note))
 }
 
 func evictMessage(p *plan, s *search) string {

@@ -14,7 +14,8 @@ import (
 	"k8s.io/component-base/metrics/legacyregistry"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
-	"k8s.io/kubernetes/pkg/apis/core/validation"
+
+	"evenkeel.dev/evenkeel/pkg/plugins/internal/eventnote"
 )
 
 // ReasonSoftSkewExceeded is the reason of the event on a pod that had to exceed a soft maxSkew.
@@ -41,12 +42,9 @@ func (pl *Plugin) PostBind(ctx context.Context, cs fwk.CycleState, pod *v1.Pod, 
 	if note == "" {
 		return
 	}
-	if limit := validation.NoteLengthLimit; len(note) > limit {
-		note = strings.ToValidUTF8(note[:limit-len("...")], "") + "..."
-	}
 	softSkewExceeded.WithLabelValues(pl.handle.ProfileName()).Inc()
 	pl.handle.EventRecorder().WithLogger(klog.FromContext(ctx)).
-		Eventf(pod, nil, v1.EventTypeWarning, ReasonSoftSkewExceeded, "Scheduling", "%s", note)
+		Eventf(pod, nil, v1.EventTypeWarning, ReasonSoftSkewExceeded, "Scheduling", "%s", eventnote.Fit(note))
 }
 
 // explainExcess says which soft constraints the pod exceeds on the node, and why the emptiest

@@ -1,4 +1,5 @@
-// Package podwatch delivers the scheduler's pod events with their types, and by pod and not by name.
+// Package podwatch delivers informer events with their types, and the scheduler's pod events by pod
+// and not by name.
 package podwatch
 
 import (
@@ -14,25 +15,41 @@ type Handler struct {
 
 // Watch adds the handler to the scheduler's pod informer.
 func Watch(handle fwk.Handle, h Handler) (cache.ResourceEventHandlerRegistration, error) {
-	return handle.SharedInformerFactory().Core().V1().Pods().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc: func(obj any) { h.Added(obj.(*v1.Pod)) },
-		UpdateFunc: func(oldObj, obj any) {
-			old, pod := oldObj.(*v1.Pod), obj.(*v1.Pod)
-			if old.UID != pod.UID {
-				// A relist reports a pod that was recreated under its name as an update.
-				h.Deleted(old)
-				h.Added(pod)
-			} else if h.Updated != nil {
-				h.Updated(pod)
+	return handle.SharedInformerFactory().Core().V1().Pods().Informer().AddEventHandler(typed(func(before, after *v1.Pod) {
+		// A relist reports a pod that was recreated under its name as an update.
+		if before != nil && after != nil && before.UID == after.UID {
+			if h.Updated != nil {
+				h.Updated(after)
 			}
-		},
-		DeleteFunc: func(obj any) {
-			if tombstone, ok := obj.(cache.DeletedFinalStateUnknown); ok {
-				obj = tombstone.Obj
-			}
-			if pod, ok := obj.(*v1.Pod); ok {
-				h.Deleted(pod)
-			}
-		},
-	})
+			return
+		}
+		if before != nil {
+			h.Deleted(before)
+		}
+		if after != nil {
+			h.Added(after)
+		}
+	}))
+}
+
+// OnChange calls changed for every event of informer. before is nil for an addition, and after
+// for a deletion.
+func OnChange[T any](informer cache.SharedIndexInformer, changed func(before, after *T)) error {
+	_, err := informer.AddEventHandler(typed(changed))
+	return err
+}
+
+func typed[T any](changed func(before, after *T)) cache.ResourceEventHandler {
+	cast := func(obj any) *T {
+		if tombstone, ok := obj.(cache.DeletedFinalStateUnknown); ok {
+			obj = tombstone.Obj
+		}
+		t, _ := obj.(*T)
+		return t
+	}
+	return cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(obj any) { changed(nil, cast(obj)) },
+		UpdateFunc: func(before, after any) { changed(cast(before), cast(after)) },
+		DeleteFunc: func(obj any) { changed(cast(obj), nil) },
+	}
 }
