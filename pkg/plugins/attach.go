@@ -9,6 +9,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
+	"evenkeel.dev/evenkeel/pkg/plugins/internal/recovery"
 	"evenkeel.dev/evenkeel/pkg/plugins/spread"
 )
 
@@ -22,6 +23,9 @@ import (
 // score, as under the system defaults, are not batched.
 //
 // It spares the search for a node work that cannot change the result.
+//
+// It keeps the scheduler's cache true through failed binds and a change of leader. Without it, a
+// lost reply or a watch that lags can take a node past its cap.
 func Attach(sched *scheduler.Scheduler) {
 	var leaders []interface{ StartLeading() }
 	for _, profile := range sched.Profiles {
@@ -54,4 +58,7 @@ func Attach(sched *scheduler.Scheduler) {
 	sched.SchedulePod = func(ctx context.Context, f framework.Framework, state fwk.CycleState, pod *framework.QueuedPodInfo) (scheduler.ScheduleResult, error) {
 		return schedulePod(ctx, &search{Framework: f, batch: batches[f.ProfileName()]}, state, pod)
 	}
+
+	// Last, so that the plugins start to lead only once the cache has caught up.
+	recovery.Attach(sched)
 }

@@ -1,0 +1,174 @@
+package recovery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/fake"
+	clienttesting "k8s.io/client-go/testing"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
+	schedcache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
+	"k8s.io/kubernetes/pkg/scheduler/backend/queue"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+	schedmetrics "k8s.io/kubernetes/pkg/scheduler/metrics"
+)
+
+func newPod(name, node, version string) *v1.Pod {
+	return &v1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name, UID: types.UID(name), ResourceVersion: version},
+		Spec:       v1.PodSpec{NodeName: node},
+	}
+}
+
+// failingBinder is a profile whose first binds fail.
+type failingBinder struct {
+	framework.Framework
+	client          kubernetes.Interface
+	err             error
+	failures, tries int
+}
+
+func (b *failingBinder) ClientSet() kubernetes.Interface { return b.client }
+
+func (b *failingBinder) RunBindPlugins(context.Context, fwk.CycleState, *v1.Pod, string) *fwk.Status {
+	if b.tries++; b.tries > b.failures {
+		return nil
+	}
+	return fwk.AsStatus(fmt.Errorf("binding: %w", b.err))
+}
+
+func TestAFailedBind(t *testing.T) {
+	lost := errors.New("connection reset")
+	forbidden := apierrors.NewForbidden(v1.Resource("pods"), "web", errors.New("by policy"))
+	unbound, bound, namesake := newPod("web", "", "1"), newPod("web", "node", "2"), newPod("web", "node", "3")
+	namesake.UID = "other"
+	for name, tc := range map[string]struct {
+		err             error
+		failures        int
+		stored          *v1.Pod
+		unansweredReads int
+		tries           int
+		succeeds        bool
+	}{
+		"succeeds if only the reply was lost":        {err: lost, failures: 9, stored: bound, tries: 1, succeeds: true},
+		"also if the binder's own retry was refused": {err: forbidden, failures: 9, stored: bound, tries: 1, succeeds: true},
+		"waits for the API server to say which":      {err: lost, failures: 9, stored: bound, unansweredReads: 100, tries: 1, succeeds: true},
+		"is tried again":                             {err: apierrors.NewTimeoutError("", 0), failures: 2, stored: unbound, tries: 3, succeeds: true},
+		"but not for ever":                           {err: lost, failures: 9, stored: unbound, tries: 6},
+		"nor after a refusal":                        {err: forbidden, failures: 1, stored: unbound, tries: 1},
+		"nor if the pod is bound elsewhere":          {err: lost, failures: 1, stored: newPod("web", "other", "2"), tries: 1},
+		"nor if it is gone":                          {err: lost, failures: 1, tries: 1},
+		"nor if it was recreated":                    {err: lost, failures: 1, stored: namesake, tries: 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				client := fake.NewSimpleClientset()
+				if tc.stored != nil {
+					require.NoError(t, client.Tracker().Add(tc.stored))
+				}
+				client.PrependReactor("get", "pods", func(clienttesting.Action) (bool, runtime.Object, error) {
+					tc.unansweredReads--
+					return tc.unansweredReads >= 0, nil, lost
+				})
+				binder := &failingBinder{client: client, err: tc.err, failures: tc.failures}
+				status := settlingBinds{Framework: binder, backoff: bindBackoff}.RunBindPlugins(t.Context(), nil, unbound, "node")
+				assert.Equal(t, tc.succeeds, status.IsSuccess(), status.Message())
+				assert.Equal(t, tc.tries, binder.tries)
+			})
+		})
+	}
+}
+
+// lagging returns a client whose pods are at version 9, and whose watches replay these events.
+func lagging(watches ...[]watch.Event) *fake.Clientset {
+	client := fake.NewSimpleClientset()
+	client.PrependReactor("list", "pods", func(clienttesting.Action) (bool, runtime.Object, error) {
+		return true, &v1.PodList{ListMeta: metav1.ListMeta{ResourceVersion: "9"}, Items: []v1.Pod{*newPod("web", "", "1")}}, nil
+	})
+	client.PrependWatchReactor("pods", func(clienttesting.Action) (bool, watch.Interface, error) {
+		events := make(chan watch.Event, len(watches[0]))
+		for _, event := range watches[0] {
+			events <- event
+		}
+		close(events)
+		watches = watches[1:]
+		return true, watch.NewProxyWatcher(events), nil
+	})
+	return client
+}
+
+func TestCatchUp(t *testing.T) {
+	schedmetrics.Register()
+	pending, bound := newPod("web", "", "1"), newPod("web", "node", "5")
+	missed := []watch.Event{{Type: watch.Modified, Object: bound}}
+	expired := []watch.Event{{Type: watch.Error, Object: &apierrors.NewResourceExpired("too old").ErrStatus}}
+
+	t.Run("waits for the store, and then for the scheduler's cache", func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
+			store, assigned := cache.NewStore(cache.MetaNamespaceKeyFunc), schedcache.New(t.Context(), nil, false, false)
+			require.NoError(t, store.Add(pending))
+			done := make(chan error, 1)
+			go func() { done <- catchUp(t.Context(), lagging(expired, missed), store, assigned) }()
+
+			time.Sleep(time.Minute)
+			require.Empty(t, done)
+			require.NoError(t, store.Update(bound))
+			time.Sleep(time.Minute)
+			require.Empty(t, done)
+			require.NoError(t, assigned.AddPod(logr.Discard(), bound))
+			require.NoError(t, <-done)
+		})
+	})
+	t.Run("does not wait for writes to other kinds", func(t *testing.T) {
+		store := cache.NewStore(cache.MetaNamespaceKeyFunc)
+		require.NoError(t, store.Add(pending))
+		require.NoError(t, catchUp(t.Context(), lagging(nil), store, schedcache.New(t.Context(), nil, false, false)))
+	})
+	t.Run("says what it waited for", func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
+			store := cache.NewStore(cache.MetaNamespaceKeyFunc)
+			require.NoError(t, store.Add(pending))
+			ctx, cancel := context.WithTimeout(t.Context(), catchUpTimeout)
+			defer cancel()
+			require.ErrorContains(t, catchUp(ctx, lagging(missed), store, nil), "to reach version 5")
+		})
+	})
+}
+
+type queueFunc struct {
+	queue.SchedulingQueue
+	moved func(fwk.ClusterEvent)
+}
+
+func (q queueFunc) MoveAllToActiveOrBackoffQueue(_ klog.Logger, event fwk.ClusterEvent, _, _ any, _ queue.PreEnqueueCheck) {
+	q.moved(event)
+}
+
+func TestPodsAreRetriedOnceANodeHasLeftTheCache(t *testing.T) {
+	schedmetrics.Register()
+	assigned, node := schedcache.New(t.Context(), nil, false, false), &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node"}}
+	assigned.AddNode(logr.Discard(), node)
+	var events []fwk.ClusterEvent
+	waking := wakingCache{Cache: assigned, queue: queueFunc{moved: func(event fwk.ClusterEvent) {
+		assert.Zero(t, assigned.NodeCount())
+		events = append(events, event)
+	}}}
+	require.NoError(t, waking.RemoveNode(logr.Discard(), node))
+	assert.Equal(t, []fwk.ClusterEvent{{Resource: fwk.Node, ActionType: fwk.Delete}}, events)
+}
