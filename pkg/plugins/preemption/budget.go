@@ -1,13 +1,17 @@
 package preemption
 
 import (
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	upstream "k8s.io/kubernetes/pkg/scheduler/framework/preemption"
 	"k8s.io/utils/ptr"
 )
 
@@ -16,37 +20,73 @@ type budget struct {
 	pdb      *policyv1.PodDisruptionBudget
 	selector labels.Selector
 
+	// The index keeps these counts of the selected pods.
+	ready     int // those that stay
+	preempted int // those that terminate because a scheduler evicted them
+
 	reckoned  bool // whether debit and allowance are of this search
-	debit     int  // our evictions that the status does not yet reflect
+	debit     int  // the evictions that the status does not yet reflect
 	allowance int
 	taken     int // scratch: victims in the set under study
 }
 
 func (b *budget) name() string { return b.pdb.Namespace + "/" + b.pdb.Name }
 
+// selectorOf follows policy/v1: {} selects the whole namespace and nil selects nothing. A selector
+// that does not parse guards nothing in the Eviction API either.
+func selectorOf(pdb *policyv1.PodDisruptionBudget) labels.Selector {
+	selector, err := metav1.LabelSelectorAsSelector(pdb.Spec.Selector)
+	if err != nil {
+		return labels.Nothing()
+	}
+	return selector
+}
+
 // A budgetList holds the budgets of a namespace. It is replaced when they or their specs change,
 // so that a resident can tell whether its matches still hold.
-type budgetList struct{ budgets []*budget }
+type budgetList struct {
+	budgets []*budget
+	// byLabel files each budget under a label that it requires, or else under the zero label.
+	byLabel map[labelPair][]*budget
+}
+
+type labelPair struct{ key, value string }
+
+// selecting returns the budgets that select a pod with these labels, by name.
+func (l *budgetList) selecting(podLabels labels.Set) []*budget {
+	if l.byLabel == nil {
+		l.byLabel = map[labelPair][]*budget{}
+		for _, b := range l.budgets {
+			var required labelPair
+			if selector := b.pdb.Spec.Selector; selector != nil && len(selector.MatchLabels) > 0 {
+				required.key = slices.Max(slices.Collect(maps.Keys(selector.MatchLabels)))
+				required.value = selector.MatchLabels[required.key]
+			}
+			l.byLabel[required] = append(l.byLabel[required], b)
+		}
+	}
+	found := slices.Clone(l.byLabel[labelPair{}])
+	for key, value := range podLabels {
+		found = append(found, l.byLabel[labelPair{key, value}]...)
+	}
+	found = slices.DeleteFunc(found, func(b *budget) bool { return !b.selector.Matches(podLabels) })
+	slices.SortFunc(found, func(a, b *budget) int { return strings.Compare(a.pdb.Name, b.pdb.Name) })
+	return found
+}
 
 type budgets struct {
 	byUID       map[types.UID]*budget
 	byNamespace map[string]*budgetList
 }
 
-// refresh starts a new search with these budgets.
-func (all *budgets) refresh(pdbs []*policyv1.PodDisruptionBudget) {
+// refresh starts a new search with these budgets. It reports whether any is new, or has a new spec.
+func (all *budgets) refresh(pdbs []*policyv1.PodDisruptionBudget) bool {
 	byUID, byNamespace := make(map[types.UID]*budget, len(pdbs)), map[string]*budgetList{}
 	changed := map[string]bool{}
 	for _, pdb := range pdbs {
 		b := all.byUID[pdb.UID]
 		if b == nil || b.pdb.Generation != pdb.Generation {
-			// As in policy/v1, {} selects the whole namespace and nil selects nothing. A selector
-			// that does not parse guards nothing in the Eviction API either.
-			selector, err := metav1.LabelSelectorAsSelector(pdb.Spec.Selector)
-			if err != nil {
-				selector = labels.Nothing()
-			}
-			b, changed[pdb.Namespace] = &budget{selector: selector}, true
+			b, changed[pdb.Namespace] = &budget{selector: selectorOf(pdb)}, true
 		}
 		b.pdb, b.reckoned = pdb, false
 		byUID[pdb.UID] = b
@@ -62,6 +102,7 @@ func (all *budgets) refresh(pdbs []*policyv1.PodDisruptionBudget) {
 		}
 	}
 	all.byUID, all.byNamespace = byUID, byNamespace
+	return len(changed) > 0
 }
 
 // selecting returns the budgets whose selector matches r.
@@ -73,11 +114,7 @@ func (all *budgets) selecting(r *resident) []*budget {
 	if list := all.byNamespace[pod.Namespace]; list != r.budgetsOf {
 		r.budgets, r.budgetsOf = nil, list
 		if list != nil {
-			for _, b := range list.budgets {
-				if b.selector.Matches(labels.Set(pod.Labels)) {
-					r.budgets = append(r.budgets, b)
-				}
-			}
+			r.budgets = list.selecting(pod.Labels)
 		}
 	}
 	return r.budgets
@@ -91,7 +128,8 @@ func (c *cluster) spentBy(r *resident, now time.Time) []*budget {
 	selecting := c.budgets.selecting(r)
 	for _, b := range selecting {
 		if !b.reckoned {
-			b.debit = c.ledger.debit(b.pdb, now, func() int { return c.index.healthy(b) })
+			healthy := c.index.healthy(b)
+			b.debit = max(c.ledger.debit(b.pdb, now, healthy), b.overstated(healthy))
 			b.allowance, b.reckoned = max(0, allowed(b.pdb)-b.debit), true
 		}
 	}
@@ -99,6 +137,17 @@ func (c *cluster) spentBy(r *resident, now time.Time) []*budget {
 		return slices.DeleteFunc(slices.Clone(selecting), exempt)
 	}
 	return selecting
+}
+
+// overstated counts the pods that the status reports as healthy and that no longer are. Unlike the
+// ledger, it holds for the victims of an earlier leader. A status that the disruption controller did
+// not write may be no true count, so there only the victims that can still be seen are believed.
+func (b *budget) overstated(healthy int) int {
+	missing := int(b.pdb.Status.CurrentHealthy) - healthy
+	if meta.FindStatusCondition(b.pdb.Status.Conditions, policyv1.DisruptionAllowedCondition) == nil {
+		return min(missing, b.preempted)
+	}
+	return missing
 }
 
 // allowed is what a budget's status allows. A status that was worked out for an earlier spec allows
@@ -138,17 +187,50 @@ func releasesUnready(pdb *policyv1.PodDisruptionBudget, debit int) bool {
 
 // healthy counts b's pods as the disruption controller will once it has seen our evictions.
 func (x *index) healthy(b *budget) int {
+	if len(b.pdb.Status.DisruptedPods) == 0 {
+		return b.ready
+	}
 	count := 0
 	for _, s := range x.nodes {
 		for i := range s.staying {
-			r := &s.staying[i]
-			if !r.ready {
-				continue
-			}
-			if pod := r.info.GetPod(); pod.Namespace == b.pdb.Namespace && b.selector.Matches(labels.Set(pod.Labels)) && !b.paidFor(r) {
+			if r := &s.staying[i]; r.ready && slices.Contains(r.budgets, b) && !b.paidFor(r) {
 				count++
 			}
 		}
 	}
 	return count
+}
+
+// count adds a node's pods to the counts of their budgets, or with a sign of -1 takes them out.
+func (all *budgets) count(s *summary, sign int) {
+	if len(all.byUID) == 0 {
+		return
+	}
+	for i := range s.staying {
+		if r := &s.staying[i]; r.ready {
+			for _, b := range all.selecting(r) {
+				b.ready += sign
+			}
+		}
+	}
+	for i := range s.going {
+		if r := &s.going[i]; upstream.PodTerminatingByPreemption(r.info.GetPod()) {
+			for _, b := range all.selecting(r) {
+				b.preempted += sign
+			}
+		}
+	}
+}
+
+// setBudgets starts a new search with these budgets.
+func (x *index) setBudgets(pdbs []*policyv1.PodDisruptionBudget) {
+	if !x.budgets.refresh(pdbs) {
+		return
+	}
+	for _, b := range x.budgets.byUID {
+		b.ready, b.preempted = 0, 0
+	}
+	for _, s := range x.byName {
+		x.budgets.count(s, 1)
+	}
 }

@@ -9,18 +9,24 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
+
+	"evenkeel.dev/evenkeel/pkg/plugins/internal/readback"
 )
 
 // Upstream's executor patches and deletes a victim by name, which would hit a pod that has been
 // recreated under it, as a StatefulSet's are. It is given a client that adds the victim's UID to
-// both requests, and that reports a namesake as the victim having gone.
+// both requests, that reports a namesake as the victim having gone, and that reports a deletion as
+// failed only if the victim is known to stay: the budget is given back for one that failed.
 
 // A target is the pod that the requests under a context are meant for.
 type target struct {
-	uid     types.UID
+	uid types.UID
+	// stop is closed when the scheduler ends.
+	stop    <-chan struct{}
 	deleted bool
 }
 
@@ -72,9 +78,24 @@ func (p uidPods) Delete(ctx context.Context, name string, opts metav1.DeleteOpti
 		return p.PodInterface.Delete(ctx, name, opts)
 	}
 	opts.Preconditions = metav1.NewUIDPreconditions(string(t.uid))
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	// The executor ends ctx when another victim fails, which would leave this one's fate open.
+	ctx = wait.ContextForChannel(t.stop)
 	err := p.PodInterface.Delete(ctx, name, opts)
-	t.deleted = err == nil
-	return p.goneIfReplaced(ctx, name, t, err)
+	if err == nil || readback.Refused(err) {
+		t.deleted = err == nil
+		return err
+	}
+	switch pod, readErr := readback.Pod(ctx, p.PodInterface, name, t.uid); {
+	case readErr != nil, pod != nil && pod.DeletionTimestamp == nil:
+		return err
+	case apierrors.IsConflict(err):
+		return apierrors.NewNotFound(v1.Resource("pods"), name)
+	}
+	t.deleted = true
+	return nil
 }
 
 func (p uidPods) goneIfReplaced(ctx context.Context, name string, t *target, err error) error {

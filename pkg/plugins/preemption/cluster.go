@@ -20,6 +20,7 @@ const idleAfter = 10 * time.Minute
 // take no victim twice.
 type cluster struct {
 	pods    corelisters.PodLister
+	nodes   corelisters.NodeLister
 	pdbs    policylisters.PodDisruptionBudgetLister
 	classes *priorityClasses
 	ledger  *ledger
@@ -57,6 +58,7 @@ func clusterOf(ctx context.Context, handle fwk.Handle) (*cluster, error) {
 	}
 	c := &cluster{
 		pods:    factory.Core().V1().Pods().Lister(),
+		nodes:   factory.Core().V1().Nodes().Lister(),
 		pdbs:    factory.Policy().V1().PodDisruptionBudgets().Lister(),
 		classes: classes,
 		ledger:  newLedger(),
@@ -82,9 +84,10 @@ func (c *cluster) sync(snapshot fwk.NodeInfoLister, now time.Time) ([]fwk.NodeIn
 	}
 	if c.index == nil {
 		c.index = newIndex()
+		c.index.budgets = &c.budgets
 	}
+	c.index.setBudgets(pdbs)
 	c.index.sync(nodes, c.ledger.settle(snapshot, now))
-	c.budgets.refresh(pdbs)
 	c.ledger.keepBudgets(c.budgets.byUID)
 	c.lastUsed = now
 	return nodes, nil

@@ -72,7 +72,7 @@ func (pl *Plugin) supervise(preemptPod preemptPodFunc) preemptPodFunc {
 		if !forGroup && !pl.cluster.ledger.begin(victim) {
 			return false, errWithdrawn
 		}
-		target := &target{uid: victim.UID}
+		target := &target{uid: victim.UID, stop: pl.stop}
 		if forGroup && c.Victims().NumPDBViolations > 0 && preemptor.Priority() < pl.args.BudgetOverridePriority {
 			err = errOverBudget
 		} else {

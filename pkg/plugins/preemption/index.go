@@ -136,10 +136,11 @@ type index struct {
 	byName    map[string]*summary
 	workloads map[workloadKey]*workload
 	evicting  map[string]sets.Set[types.UID]
+	budgets   *budgets
 }
 
 func newIndex() *index {
-	return &index{byName: map[string]*summary{}, workloads: map[workloadKey]*workload{}}
+	return &index{budgets: &budgets{}, byName: map[string]*summary{}, workloads: map[workloadKey]*workload{}}
 }
 
 // sync brings the index up to date. evicting has our victims that do not yet show as terminating.
@@ -165,7 +166,7 @@ func (x *index) sync(nodes []fwk.NodeInfo, evicting map[string]sets.Set[types.UI
 		present := sets.New(x.nodes...)
 		for name, s := range x.byName {
 			if !present.Has(s) {
-				x.leaveWorkloads(s)
+				x.uncount(s)
 				delete(x.byName, name)
 			}
 		}
@@ -178,7 +179,7 @@ func (x *index) summarize(node fwk.NodeInfo) *summary {
 		if old.generation == node.GetGeneration() {
 			return old
 		}
-		x.leaveWorkloads(old)
+		x.uncount(old)
 		old.generation = -1 // x.nodes may still hold it, in another place
 	}
 	pods, allocatable, requested := node.GetPods(), node.GetAllocatable(), node.GetRequested()
@@ -213,10 +214,13 @@ func (x *index) summarize(node fwk.NodeInfo) *summary {
 		return cmp.Or(cmp.Compare(a.priority, b.priority), cmp.Compare(uint64(b.started-1), uint64(a.started-1)))
 	})
 	x.byName[name] = s
+	x.budgets.count(s, 1)
 	return s
 }
 
-func (x *index) leaveWorkloads(s *summary) {
+// uncount takes a node's pods out of their workloads and budgets.
+func (x *index) uncount(s *summary) {
+	x.budgets.count(s, -1)
 	for i := range s.staying {
 		if w := s.staying[i].workload; w != nil {
 			if w.count(&s.staying[i], -1); w.pods == 0 {

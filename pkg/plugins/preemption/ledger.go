@@ -137,12 +137,12 @@ func (l *ledger) settle(snapshot fwk.NodeInfoLister, now time.Time) map[string]s
 	return unseen
 }
 
-// debit counts our evictions that a budget's status does not yet reflect. healthy counts the pods
-// that the status should report as healthy, which excludes our victims.
+// debit counts our evictions that a budget's status does not yet reflect. healthy is the number of
+// pods that the status should report as healthy, which excludes our victims.
 //
 // Say that we evict 2 of 5 pods and the status is then written with 4 healthy. We count 3, so one
 // of the two is still to be debited.
-func (l *ledger) debit(pdb *policyv1.PodDisruptionBudget, now time.Time, healthy func() int) int {
+func (l *ledger) debit(pdb *policyv1.PodDisruptionBudget, now time.Time, healthy int) int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	var certain, doubtful []charge
@@ -155,7 +155,7 @@ func (l *ledger) debit(pdb *policyv1.PodDisruptionBudget, now time.Time, healthy
 		}
 	}
 	if len(doubtful) > 0 {
-		overstated := max(0, int(pdb.Status.CurrentHealthy)-healthy()-len(certain))
+		overstated := max(0, int(pdb.Status.CurrentHealthy)-healthy-len(certain))
 		doubtful = doubtful[max(0, len(doubtful)-overstated):]
 	}
 	open := slices.Concat(doubtful, certain)

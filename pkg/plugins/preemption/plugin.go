@@ -19,6 +19,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/feature"
 	"k8s.io/utils/clock"
 
+	"evenkeel.dev/evenkeel/pkg/plugins/internal/podwatch"
 	"evenkeel.dev/evenkeel/pkg/plugins/spread"
 )
 
@@ -34,6 +35,7 @@ type Plugin struct {
 	stock    *defaultpreemption.DefaultPreemption
 	cluster  *cluster
 	waiting  waiting
+	stop     <-chan struct{}
 }
 
 var (
@@ -67,10 +69,14 @@ func newPlugin(ctx context.Context, args Args, handle fwk.Handle, clock clock.Wi
 		features: feature.NewSchedulerFeaturesFromGates(utilfeature.DefaultFeatureGate),
 		clock:    clock,
 		waiting:  waiting{records: map[podRef]*record{}},
+		stop:     ctx.Done(),
 	}
 	var err error
 	if pl.cluster, err = clusterOf(ctx, handle); err != nil {
 		return nil, fmt.Errorf("watching PriorityClasses: %w", err)
+	}
+	if err := podwatch.OnChange(handle.SharedInformerFactory().Core().V1().Pods().Informer(), pl.waiting.podChanged); err != nil {
+		return nil, fmt.Errorf("watching pods: %w", err)
 	}
 	stockArgs := &config.DefaultPreemptionArgs{MinCandidateNodesAbsolute: 1}
 	if pl.stock, err = defaultpreemption.New(ctx, stockArgs, executorHandle{handle}, pl.features); err != nil {

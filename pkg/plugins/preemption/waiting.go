@@ -2,14 +2,17 @@ package preemption
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 )
 
 const (
@@ -84,6 +87,40 @@ func doubled(first time.Duration, times int, limit time.Duration) time.Duration 
 type waiting struct {
 	mu      sync.Mutex
 	records map[podRef]*record
+	// changed has, by namespace, the labels of the pods that a budget may guard differently than
+	// at the last sweep.
+	changed map[string][]labels.Set
+}
+
+// podChanged notes a change that can free a victim although its budget's status stays the same:
+// one pod fails as another gets ready, say, or one is labelled a placeholder.
+func (w *waiting) podChanged(before, after *v1.Pod) {
+	if before == nil || after == nil || before.Spec.NodeName == "" ||
+		podutil.IsPodReady(before) == podutil.IsPodReady(after) && maps.Equal(before.Labels, after.Labels) {
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.records) == 0 {
+		return
+	}
+	if w.changed == nil {
+		w.changed = map[string][]labels.Set{}
+	}
+	w.changed[before.Namespace] = append(w.changed[before.Namespace], before.Labels)
+}
+
+// takeChanges returns a test for the budgets whose pods have changed. w.mu must be held.
+func (w *waiting) takeChanges() func(*policyv1.PodDisruptionBudget) bool {
+	changed, known := w.changed, map[types.UID]bool{}
+	w.changed = nil
+	return func(pdb *policyv1.PodDisruptionBudget) bool {
+		if _, ok := known[pdb.UID]; !ok && len(changed[pdb.Namespace]) > 0 {
+			selector := selectorOf(pdb)
+			known[pdb.UID] = slices.ContainsFunc(changed[pdb.Namespace], func(l labels.Set) bool { return selector.Matches(l) })
+		}
+		return known[pdb.UID]
+	}
 }
 
 // get returns a copy of a pod's record.
@@ -136,7 +173,7 @@ func (pl *Plugin) sweep() map[string]*v1.Pod {
 	pl.cluster.releaseIfIdle(now)
 	pl.waiting.mu.Lock()
 	defer pl.waiting.mu.Unlock()
-	due := map[string]*v1.Pod{}
+	due, podsChanged := map[string]*v1.Pod{}, pl.waiting.takeChanges()
 	for ref, r := range pl.waiting.records {
 		switch pod := pl.cluster.pod(ref); {
 		case pod == nil || pod.Spec.NodeName != "":
@@ -144,6 +181,8 @@ func (pl *Plugin) sweep() map[string]*v1.Pod {
 		case r.asleep && pl.cluster.worthRetrying(r, now) && !pl.stock.Executor.IsPodRunningPreemption(ref.uid):
 			r.asleep = false
 			due[nameOf(pod)] = pod
+		case r.asleep && slices.ContainsFunc(r.budgets, podsChanged):
+			r.retryAt = now // at the next sweep, when the scheduler's cache has the change too
 		}
 	}
 	return due
@@ -164,8 +203,15 @@ func (c *cluster) worthRetrying(r *record, now time.Time) bool {
 		return true
 	case r.tolerations != nil && r.tolerations != c.classes.current.Load():
 		return true
+	case len(r.awaited) > 0 && c.isGone(r.node):
+		return true // no kubelet is left to finish the victims
 	}
 	return slices.ContainsFunc(r.budgets, c.changed) || len(r.awaited) > 0 && c.waitIsOver(r)
+}
+
+func (c *cluster) isGone(node string) bool {
+	_, err := c.nodes.Get(node)
+	return err != nil
 }
 
 func (c *cluster) changed(was *policyv1.PodDisruptionBudget) bool {

@@ -70,6 +70,7 @@ type world struct {
 	deleted          []string
 	activated        []string
 	deleteError      func(name string) error
+	lostReply        error // answers a deletion that has taken effect
 }
 
 type setup struct {
@@ -104,7 +105,16 @@ func newWorld(t testing.TB, s setup) *world {
 			return true, nil, w.deleteError(name)
 		}
 		w.deleted = append(w.deleted, name)
-		return true, nil, nil
+		return true, nil, w.lostReply
+	})
+	w.client.PrependReactor("get", "pods", func(action clienttesting.Action) (bool, runtime.Object, error) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		pod := w.pod(action.(clienttesting.GetAction).GetName()).DeepCopy()
+		if slices.Contains(w.deleted, pod.Name) {
+			dueIn(time.Minute)(pod)
+		}
+		return true, pod, nil
 	})
 	if s.client != nil {
 		s.client(w.client)
@@ -198,6 +208,7 @@ func (w *world) addNode(name string, cpus int, pods ...*v1.Pod) {
 
 func (w *world) add(node *v1.Node, pods ...*v1.Pod) *v1.Node {
 	w.cache.AddNode(logr.Discard(), node)
+	require.NoError(w.t, w.informers.Core().V1().Nodes().Informer().GetStore().Add(node))
 	w.bind(node.Name, pods...)
 	return node
 }
@@ -228,6 +239,7 @@ func (w *world) change(name string, options ...podOption) {
 	}
 	require.NoError(w.t, w.cache.UpdatePod(logr.Discard(), old, pod))
 	w.know(pod)
+	w.plugin.waiting.podChanged(old, pod)
 }
 
 func (w *world) remove(name string) {
