@@ -134,6 +134,9 @@ func (pl *plugin) PreFilter(_ context.Context, state fwk.CycleState, pod *v1.Pod
 	if pl.args.Mode == ModeWarn {
 		return nil, fwk.NewStatus(fwk.Skip)
 	}
+	if name := uncountable(pod); name != "" {
+		return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, fmt.Sprintf("Insufficient %s: the request is too large to count", name))
+	}
 	return nil, nil
 }
 

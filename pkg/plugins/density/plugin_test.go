@@ -41,6 +41,21 @@ func (f *fixture) without(state fwk.CycleState, pod *v1.Pod, node string, victim
 	return f.Filter(f.t.Context(), state, pod, clone)
 }
 
+func TestARequestThatOverflowsIsRefused(t *testing.T) {
+	f := newFixture(t, "")
+	preFilter := func(pod *v1.Pod) *fwk.Status {
+		_, status := f.PreFilter(t.Context(), framework.NewCycleState(), pod, nil)
+		return status
+	}
+	requireRefused(t, preFilter(newPod("p", asks("cpu", "1e16"))), fwk.UnschedulableAndUnresolvable, "Insufficient cpu")
+
+	pod := newPod("p", asks("cpu", "9e15", "memory", "7Ei"))
+	require.Nil(t, preFilter(pod))
+	pod = newPod("p", asks("memory", "7Ei"))
+	pod.Spec.Containers = append(pod.Spec.Containers, pod.Spec.Containers[0])
+	requireRefused(t, preFilter(pod), fwk.UnschedulableAndUnresolvable, "Insufficient memory")
+}
+
 func TestFilterKeepsTheCap(t *testing.T) {
 	f := newFixture(t, "")
 	f.put(newNode("n", capped("3")), newNode("closed", capped("0")))

@@ -1,7 +1,11 @@
 package density
 
 import (
+	"math"
+
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	resourcehelper "k8s.io/component-helpers/resource"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 )
@@ -15,6 +19,26 @@ var nothing resources
 // containers, overhead and pod-level resources.
 func requestsOf(pod *v1.Pod) resources {
 	return resourcesOf((&framework.PodInfo{Pod: pod}).CalculateResource().Resource)
+}
+
+var (
+	mostMilli = resource.NewMilliQuantity(math.MaxInt64, resource.DecimalSI)
+	mostUnits = resource.NewQuantity(math.MaxInt64, resource.DecimalSI)
+)
+
+// uncountable names the first resource of which pod asks for more than 64 bits hold, if any. The
+// scheduler's sum wraps around, so that such a pod would seem to fit, or even to give its node room.
+func uncountable(pod *v1.Pod) (first v1.ResourceName) {
+	for name, amount := range resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}) {
+		most := *mostUnits
+		if name == v1.ResourceCPU {
+			most = *mostMilli
+		}
+		if amount.Cmp(most) > 0 && (first == "" || name < first) {
+			first = name
+		}
+	}
+	return first
 }
 
 func requestedOn(nodeInfo fwk.NodeInfo) resources {
