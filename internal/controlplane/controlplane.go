@@ -59,6 +59,22 @@ func (cp *ControlPlane) Config() *rest.Config {
 	return cp.credentials.adminConfig(cp.api.address())
 }
 
+// RestartAPIServer cuts the API server's connections, stops it, calls whileDown, and starts another
+// at the same address. It must not run beside another method. What Start says of ctx holds here too.
+func (cp *ControlPlane) RestartAPIServer(ctx context.Context, whileDown func()) error {
+	cp.api.stop()
+	whileDown()
+	api, err := startAPIServer(ctx, cp.api.address(), cp.etcd.endpoint, cp.credentials)
+	if err != nil {
+		return fmt.Errorf("restarting the API server: %w", err)
+	}
+	cp.api = api
+	return nil
+}
+
+// EtcdEndpoint returns the URL of etcd's socket.
+func (cp *ControlPlane) EtcdEndpoint() string { return cp.etcd.endpoint }
+
 // Stop shuts the control plane down and removes its files. Stop its clients first.
 func (cp *ControlPlane) Stop() error {
 	cp.api.stop()

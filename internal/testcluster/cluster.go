@@ -36,7 +36,8 @@ type Cluster struct {
 	Client kubernetes.Interface
 	Config *rest.Config
 
-	t testing.TB
+	t     testing.TB
+	plane *controlplane.ControlPlane
 }
 
 // New starts etcd and an API server, and nothing else. The components' logs are shown only if the
@@ -49,13 +50,19 @@ func New(t testing.TB) *Cluster {
 	t.Cleanup(func() { require.NoError(t, cp.Stop()) })
 	client, err := kubernetes.NewForConfig(controlplane.Protobuf(cp.Config()))
 	require.NoError(t, err)
-	return &Cluster{Ctx: t.Context(), Client: client, Config: cp.Config(), t: t}
+	return &Cluster{Ctx: t.Context(), Client: client, Config: cp.Config(), t: t, plane: cp}
 }
 
 // For returns the same cluster for use in a subtest: failures go to t, and what is started through
 // it ends with t.
 func (c *Cluster) For(t testing.TB) *Cluster {
-	return &Cluster{Ctx: t.Context(), Client: c.Client, Config: c.Config, t: t}
+	return &Cluster{Ctx: t.Context(), Client: c.Client, Config: c.Config, t: t, plane: c.plane}
+}
+
+// RestartAPIServer stops the API server, calls whileDown, and starts another at the same address.
+func (c *Cluster) RestartAPIServer(whileDown func()) {
+	c.t.Helper()
+	require.NoError(c.t, c.plane.RestartAPIServer(c.Ctx, whileDown))
 }
 
 // StartControllers runs the named controllers, or all if none is named.
