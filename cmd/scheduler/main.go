@@ -14,5 +14,7 @@ import (
 
 func main() {
 	plugins.InstallDefaults()
-	os.Exit(cli.Run(newCommand()))
+	cmd := newCommand()
+	addCleanupCommand(cmd)
+	os.Exit(cli.Run(cmd))
 }

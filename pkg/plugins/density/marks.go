@@ -1,10 +1,15 @@
 package density
 
 import (
+	"context"
 	"encoding/json"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 )
 
 const (
@@ -56,4 +61,35 @@ func (m marks) patch(node *v1.Node) ([]byte, error) {
 		metadata["annotations"] = map[string]*string{doNotDisrupt: value}
 	}
 	return json.Marshal(patch)
+}
+
+func (m marks) write(ctx context.Context, nodes corev1client.NodeInterface, node *v1.Node) error {
+	patch, err := m.patch(node)
+	if err != nil {
+		return err
+	}
+	_, err = nodes.Patch(ctx, node.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+	return err
+}
+
+// RemoveSignal takes the autoscaler signal off a node: the taint, and the protection from Karpenter
+// if it is ours. It reports whether there was any. A stale copy of the node will do, but a scheduler
+// that is still signalling puts the signal back.
+func RemoveSignal(ctx context.Context, nodes corev1client.NodeInterface, node *v1.Node) (removed bool, err error) {
+	for marksOn(node) != (marks{}) {
+		err = marks{}.write(ctx, nodes, node)
+		if err == nil {
+			return true, nil
+		}
+		if apierrors.IsConflict(err) {
+			node, err = nodes.Get(ctx, node.Name, metav1.GetOptions{})
+		}
+		if apierrors.IsNotFound(err) {
+			break
+		}
+		if err != nil {
+			return false, err
+		}
+	}
+	return false, nil
 }

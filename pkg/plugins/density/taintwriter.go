@@ -8,8 +8,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 )
 
@@ -99,11 +97,7 @@ func (w *taintWriter) write(ctx context.Context, node *v1.Node, want marks) erro
 	if want.tainted {
 		action = "add"
 	}
-	patch, err := want.patch(node)
-	if err != nil {
-		return err
-	}
-	_, err = w.monitor.client.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+	err := want.write(ctx, w.monitor.client.CoreV1().Nodes(), node)
 	switch {
 	case err == nil:
 		signalWrites.WithLabelValues(action, "success").Inc()
