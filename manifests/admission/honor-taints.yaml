@@ -1,3 +1,4 @@
+# Rendered from manifests/chart by `make manifests`. Change the chart, not this file.
 # Writes nodeTaintsPolicy: Honor into the spread constraints of Evenkeel's pods that leave it unset,
 # so that the descheduler and autoscalers stop counting tainted nodes as empty domains.
 # Needs Kubernetes 1.36 or later. See docs/descheduler.md.
@@ -5,6 +6,9 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingAdmissionPolicy
 metadata:
   name: evenkeel-honor-taints
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/instance: "evenkeel"
 spec:
   failurePolicy: Ignore
   # A later policy or webhook may set schedulerName, or add a constraint. Only a policy that matched
@@ -17,7 +21,7 @@ spec:
       resources: [pods]
       operations: [CREATE]
   variables:
-  # Edit this list: the schedulerName of each profile that Evenkeel serves.
+  # The schedulerName of each profile that Evenkeel serves.
   - name: schedulerNames
     expression: "['evenkeel']"
   - name: annotation
@@ -57,5 +61,8 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingAdmissionPolicyBinding
 metadata:
   name: evenkeel-honor-taints
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/instance: "evenkeel"
 spec:
   policyName: evenkeel-honor-taints

@@ -1,0 +1,89 @@
+{{/* The prefix of every object's name. It leaves room for a suffix within 63 characters. */}}
+{{- define "evenkeel.name" -}}
+{{- $name := contains "evenkeel" .Release.Name | ternary .Release.Name (printf "%s-evenkeel" .Release.Name) -}}
+{{- .Values.fullnameOverride | default $name | replace "." "-" | trunc 47 | trimAll "-" -}}
+{{- end -}}
+
+{{- define "evenkeel.labels" -}}
+app.kubernetes.io/name: evenkeel
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{/* Selects the scheduler's pods, and not the hook's. */}}
+{{- define "evenkeel.selector" -}}
+{{ include "evenkeel.labels" . }}
+app.kubernetes.io/component: scheduler
+{{- end -}}
+
+{{/* The scheduler name that routed pods get. It does not depend on the order of a list that has evenkeel. */}}
+{{- define "evenkeel.schedulerName" -}}
+{{- if has "evenkeel" .Values.schedulerNames -}}
+evenkeel
+{{- else -}}
+{{- without .Values.schedulerNames "default-scheduler" | first | default "" -}}
+{{- end -}}
+{{- end -}}
+
+{{/* Two schedulers must share a lease exactly when they serve the same pods. */}}
+{{- define "evenkeel.lease" -}}
+{{- $default := has "default-scheduler" .Values.schedulerNames | ternary "kube-scheduler" (include "evenkeel.schedulerName" .) -}}
+{{- .Values.leaderElection.resourceName | default $default -}}
+{{- end -}}
+
+{{/* Not empty if the scheduler writes to nodes. */}}
+{{- define "evenkeel.signals" -}}
+{{- if and .Values.density.signalAutoscaler (ne (toString .Values.density.mode) "Warn") }}true{{ end -}}
+{{- end -}}
+
+{{/*
+Not empty if the admission policy named by .policy is to be installed. A cluster's discovery lists
+kinds, which `helm template` alone does not: it lists every group that it was built with, so there
+the version has to decide.
+*/}}
+{{- define "evenkeel.admits" -}}
+{{- $choice := get .root.Values.admission .policy | toString -}}
+{{- $cluster := .root.Capabilities -}}
+{{- $served := $cluster.APIVersions.Has "admissionregistration.k8s.io/v1/MutatingAdmissionPolicy" -}}
+{{- if not ($cluster.APIVersions.Has "admissionregistration.k8s.io/v1/MutatingWebhookConfiguration") -}}
+{{- $served = or $served (ge (regexFind "^[0-9]+" $cluster.KubeVersion.Minor | atoi) 36) -}}
+{{- end -}}
+{{- if or (eq $choice "true") (and (eq $choice "auto") $served) }}true{{ end -}}
+{{- end -}}
+
+{{/* What the scheduler's pod and the hook's have in common. The default scheduler places both. */}}
+{{- define "evenkeel.podSpec" -}}
+enableServiceLinks: false
+securityContext:
+  {{- toYaml (.Values.podSecurityContext | default dict) | nindent 2 }}
+{{- /* Every node may carry the signal, and only these pods can take it off. */}}
+{{- $signal := dict "key" "status-taint.cluster-autoscaler.kubernetes.io/evenkeel-full" "operator" "Exists" }}
+tolerations:
+{{ append (.Values.tolerations | default list) $signal | toYaml }}
+{{- with .Values.nodeSelector }}
+nodeSelector:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- with .Values.imagePullSecrets }}
+imagePullSecrets:
+{{ toYaml . }}
+{{- end }}
+{{- end -}}
+
+{{- define "evenkeel.container" -}}
+{{- $image := .Values.image -}}
+{{- if $image.digest -}}
+image: {{ printf "%s@%s" $image.repository $image.digest | quote }}
+{{- else -}}
+{{- /* A values file gives a tag such as 20250101 as a float, which only toJson prints in full. */ -}}
+image: {{ printf "%s:%s" $image.repository ($image.tag | default .Chart.AppVersion | toJson | trimAll "\"") | quote }}
+{{- end }}
+imagePullPolicy: {{ $image.pullPolicy }}
+command: [evenkeel-scheduler]
+terminationMessagePolicy: FallbackToLogsOnError
+securityContext:
+  {{- toYaml (.Values.securityContext | default dict) | nindent 2 }}
+{{- with .Values.extraEnv }}
+env:
+{{ toYaml . }}
+{{- end }}
+{{- end -}}

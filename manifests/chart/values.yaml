@@ -1,0 +1,130 @@
+# docs/configuration.md describes every value. An unknown key is an error.
+
+image:
+  # No image is published: build one, and name it here.
+  repository: evenkeel
+  # By default the chart's appVersion. A digest (sha256:...) takes the place of the tag.
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The values of spec.schedulerName to serve. Each gets a profile, all with the same args.
+schedulerNames: [evenkeel]
+
+# The args of TaintAwareSpread: docs/spread.md.
+spread:
+  softSpread: Enforce
+  perRevision: true
+  deletionCost: true
+  defaultingType: System
+  defaultConstraints: []
+
+# The args of PodDensity: docs/density.md.
+density:
+  mode: Enforce
+  # Unset: 110, or 250 on a node with more than 30 CPUs.
+  maxPods: null
+  podsPerCore: 0
+  maxStarting: 0
+  reserved: {cpu: "0", memory: "0"}
+  # true taints the full nodes that pods wait for, so that an autoscaler adds one, and lets the
+  # scheduler patch nodes. Unset is off, but on a cluster with Karpenter you have to choose.
+  signalAutoscaler: null
+  allowKarpenterDisruption: false
+  rules: []
+
+# The args of LeastHarmPreemption: docs/preemption.md.
+preemption:
+  budgetOverridePriority: 2000000000
+  displacePlaceholders: true
+
+# More fields for each profile: plugins, percentageOfNodesToScore, and other plugins' pluginConfig.
+profile: {}
+# More fields of the KubeSchedulerConfiguration, such as extenders or parallelism.
+extraConfig: {}
+
+clientConnection:
+  qps: 500
+  burst: 1000
+
+leaderElection:
+  # By default the scheduler's name, or the stock scheduler's lease if default-scheduler is served.
+  resourceName: ""
+  resourceNamespace: kube-system
+  leaseDuration: 15s
+  renewDeadline: 10s
+  retryPeriod: 2s
+
+# Each is true, false, or auto: on where the cluster has MutatingAdmissionPolicy v1 (1.36 and later).
+admission:
+  # Writes nodeTaintsPolicy: Honor into Evenkeel's pods, for the descheduler and autoscalers.
+  honorTaints: auto
+  # Sends the pods of namespaces labelled evenkeel.dev/schedule=true to Evenkeel.
+  routeNamespaces: auto
+
+# The hook that takes the autoscaler signal off the nodes, on uninstall or once it is turned off.
+cleanup:
+  enabled: true
+  timeoutSeconds: 240
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
+
+replicas: 2
+priorityClassName: system-cluster-critical
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+# No memory limit: each replica caches all of the cluster's pods and nodes.
+resources:
+  requests: {cpu: 200m, memory: 256Mi}
+# The pods always tolerate Evenkeel's own taint as well.
+tolerations:
+- {key: node-role.kubernetes.io/control-plane, operator: Exists}
+- {key: node-role.kubernetes.io/controlplane, operator: Exists}
+- {key: node-role.kubernetes.io/master, operator: Exists}
+- {key: node-role.kubernetes.io/etcd, operator: Exists}
+- {key: CriticalAddonsOnly, operator: Exists}
+nodeSelector: {}
+# Unless this has a podAntiAffinity, the replicas prefer different nodes and zones.
+affinity: {}
+podLabels: {}
+podAnnotations: {}
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+logLevel: 1
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+fullnameOverride: ""
+
+metrics:
+  # Serves /metrics and the probes, over HTTPS.
+  port: 10259
+  # RBAC subjects that may read /metrics, for a scraper other than the ServiceMonitor's.
+  readers: []
+  # These two need the Prometheus operator. Set the labels that your Prometheus selects by.
+  serviceMonitor:
+    enabled: false
+    labels: {}
+    interval: 30s
+    # The scheduler makes its own certificate at each start.
+    tlsConfig: {insecureSkipVerify: true}
+  prometheusRule:
+    enabled: false
+    labels: {}
+    # The names of alerts to leave out.
+    disabled: []
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
+    annotations: {}

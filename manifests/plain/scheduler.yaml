@@ -1,0 +1,301 @@
+# Rendered from manifests/chart by `make manifests`. Change the chart, not this file.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: evenkeel
+  namespace: "evenkeel-system"
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/instance: "evenkeel"
+---
+# What the plugins need beyond the built-in roles.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: evenkeel
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/instance: "evenkeel"
+rules:
+- {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
+- {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: evenkeel
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/instance: "evenkeel"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "evenkeel"}
+subjects:
+- {kind: ServiceAccount, name: evenkeel, namespace: "evenkeel-system"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: evenkeel-kube-scheduler
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/instance: "evenkeel"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:kube-scheduler"}
+subjects:
+- {kind: ServiceAccount, name: evenkeel, namespace: "evenkeel-system"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: evenkeel-volume-scheduler
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/instance: "evenkeel"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:volume-scheduler"}
+subjects:
+- {kind: ServiceAccount, name: evenkeel, namespace: "evenkeel-system"}
+---
+# system:kube-scheduler may create any lease, but renew only the stock scheduler's.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: evenkeel-lease
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/instance: "evenkeel"
+rules:
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: ["evenkeel"]
+  verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: evenkeel-lease
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/instance: "evenkeel"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "evenkeel-lease"}
+subjects:
+- {kind: ServiceAccount, name: evenkeel, namespace: "evenkeel-system"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: evenkeel-authentication-reader
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/instance: "evenkeel"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "extension-apiserver-authentication-reader"}
+subjects:
+- {kind: ServiceAccount, name: evenkeel, namespace: "evenkeel-system"}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: evenkeel
+  namespace: "evenkeel-system"
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/instance: "evenkeel"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: evenkeel
+      app.kubernetes.io/instance: "evenkeel"
+      app.kubernetes.io/component: scheduler
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: evenkeel
+  namespace: "evenkeel-system"
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/instance: "evenkeel"
+data:
+  config.yaml: |
+    apiVersion: kubescheduler.config.k8s.io/v1
+    clientConnection:
+      burst: 1000
+      qps: 500
+    enableProfiling: false
+    kind: KubeSchedulerConfiguration
+    leaderElection:
+      leaderElect: true
+      leaseDuration: 15s
+      renewDeadline: 10s
+      resourceName: evenkeel
+      resourceNamespace: kube-system
+      retryPeriod: 2s
+    profiles:
+    - pluginConfig:
+      - args:
+          budgetOverridePriority: 2000000000
+          displacePlaceholders: true
+        name: LeastHarmPreemption
+      - args:
+          allowKarpenterDisruption: false
+          maxStarting: 0
+          mode: Enforce
+          podsPerCore: 0
+          reserved:
+            cpu: "0"
+            memory: "0"
+          rules: []
+        name: PodDensity
+      - args:
+          defaultConstraints: []
+          defaultingType: System
+          deletionCost: true
+          perRevision: true
+          softSpread: Enforce
+        name: TaintAwareSpread
+      schedulerName: evenkeel
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: evenkeel
+  namespace: "evenkeel-system"
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/instance: "evenkeel"
+    app.kubernetes.io/component: scheduler
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: evenkeel
+      app.kubernetes.io/instance: "evenkeel"
+      app.kubernetes.io/component: scheduler
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 1}
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: scheduler
+        app.kubernetes.io/instance: evenkeel
+        app.kubernetes.io/name: evenkeel
+      annotations:
+        checksum/config: 519a1f29bc4dc7e468f1915b1e4cb4eadccf5018eb6af7bf9072e5a374906303
+    spec:
+      serviceAccountName: evenkeel
+      priorityClassName: "system-cluster-critical"
+      enableServiceLinks: false
+      securityContext:
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      tolerations:
+      - key: node-role.kubernetes.io/control-plane
+        operator: Exists
+      - key: node-role.kubernetes.io/controlplane
+        operator: Exists
+      - key: node-role.kubernetes.io/master
+        operator: Exists
+      - key: node-role.kubernetes.io/etcd
+        operator: Exists
+      - key: CriticalAddonsOnly
+        operator: Exists
+      - key: status-taint.cluster-autoscaler.kubernetes.io/evenkeel-full
+        operator: Exists
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+          - weight: 100
+            podAffinityTerm:
+              topologyKey: kubernetes.io/hostname
+              matchLabelKeys: [pod-template-hash]
+              labelSelector:
+                matchLabels:
+                  app.kubernetes.io/name: evenkeel
+                  app.kubernetes.io/instance: "evenkeel"
+                  app.kubernetes.io/component: scheduler
+          - weight: 50
+            podAffinityTerm:
+              topologyKey: topology.kubernetes.io/zone
+              matchLabelKeys: [pod-template-hash]
+              labelSelector:
+                matchLabels:
+                  app.kubernetes.io/name: evenkeel
+                  app.kubernetes.io/instance: "evenkeel"
+                  app.kubernetes.io/component: scheduler
+      containers:
+      - name: scheduler
+        image: "evenkeel:dev"
+        imagePullPolicy: IfNotPresent
+        command: [evenkeel-scheduler]
+        terminationMessagePolicy: FallbackToLogsOnError
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+        args:
+        - --config=/etc/evenkeel/config.yaml
+        - --secure-port=10259
+        - --v=1
+        ports:
+        - {name: https, containerPort: 10259}
+        startupProbe:
+          httpGet: {path: /livez, port: https, scheme: HTTPS}
+          periodSeconds: 5
+          timeoutSeconds: 5
+          failureThreshold: 60
+        livenessProbe:
+          httpGet: {path: /livez, port: https, scheme: HTTPS}
+          periodSeconds: 10
+          timeoutSeconds: 10
+          failureThreshold: 6
+        readinessProbe:
+          httpGet: {path: /readyz, port: https, scheme: HTTPS}
+          periodSeconds: 5
+          timeoutSeconds: 5
+        resources:
+          requests:
+            cpu: 200m
+            memory: 256Mi
+        volumeMounts:
+        - {name: config, mountPath: /etc/evenkeel, readOnly: true}
+      volumes:
+      - name: config
+        configMap: {name: evenkeel}
+---
+# The scheduler asks the API server whether a scraper has this permission.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: evenkeel-metrics
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/instance: "evenkeel"
+rules:
+- {nonResourceURLs: [/metrics], verbs: [get]}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: evenkeel
+  namespace: "evenkeel-system"
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/instance: "evenkeel"
+    app.kubernetes.io/component: scheduler
+spec:
+  # Each replica has metrics of its own, so there is nothing to balance.
+  clusterIP: None
+  selector:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/instance: "evenkeel"
+    app.kubernetes.io/component: scheduler
+  ports:
+  - {name: https, port: 10259, targetPort: https}
