@@ -2,7 +2,6 @@ package integration
 
 import (
 	"fmt"
-	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -176,12 +175,11 @@ func TestHonorPolicyCoversPodsThatAnotherPolicyRoutes(t *testing.T) {
 }
 
 func TestHonorPolicyServesEachListedScheduler(t *testing.T) {
-	data, err := os.ReadFile(tc.HonorPolicyPath)
-	require.NoError(t, err)
+	policy := chartStart(t, chartHelm(t, "", "template", "evenkeel", chartDir,
+		"--show-only=templates/honor-taints.yaml", "--set=schedulerNames={evenkeel,default-scheduler}")).succeeds(t)
 	c := tc.New(t)
 	unnamed := tc.Pod("web", tc.SchedulerName(""), tc.HardSpread(v1.LabelHostname, 1))
-	edited := strings.Replace(string(data), "['evenkeel']", "['evenkeel', 'default-scheduler']", 1)
-	c.InstallPolicy(edited, unnamed, func(pod *v1.Pod) bool { return taintsPolicies(pod)[0] == "Honor" })
+	c.InstallPolicy(policy, unnamed, func(pod *v1.Pod) bool { return taintsPolicies(pod)[0] == "Honor" })
 
 	for scheduler, want := range map[string]string{wellknown.SchedulerName: "Honor", "other": ""} {
 		pod, err := c.DryRun(tc.Pod("web", tc.SchedulerName(scheduler), tc.HardSpread(v1.LabelHostname, 1)))
