@@ -175,7 +175,12 @@ func (r *recorder) find(severity Severity, object ref, message, fix string) {
 	}
 }
 
+// skip keeps one entry for the check as a whole, since test results need unique names.
 func (r *recorder) skip(reason string) {
+	if i := slices.IndexFunc(r.skips, func(s Skip) bool { return s.Object == "" }); i >= 0 {
+		r.skips[i].Reason += "; " + reason
+		return
+	}
 	r.skips = append(r.skips, Skip{Check: r.check, Reason: reason})
 }
 

@@ -76,7 +76,7 @@ func TestHPAStuck(t *testing.T) {
 		})},
 		{name: "it was just scaled by hand", build: func(w *world) { at(96)(w); w.deployment("web", "a a a a", created(time.Minute)) }},
 		{name: "and the controller has not noticed since", found: webHPA, says: []string{"If it is short of replicas"}, build: func(w *world) { at(96)(w); w.deployment("web", "a a a a") }},
-		{name: "a manifest with no status", skipped: "no status", build: at(0, func(h *hpa) { h.Status = autoscalingv2.HorizontalPodAutoscalerStatus{} })},
+		{name: "a manifest with no status", skipped: "no value of a metric", build: at(0, func(h *hpa) { h.Status = autoscalingv2.HorizontalPodAutoscalerStatus{} })},
 		{name: "no controller has ever seen it", found: webHPA, says: []string{"no status in the 60m"}, build: at(0, func(h *hpa) {
 			h.CreationTimestamp, h.Status = ago(time.Hour), autoscalingv2.HorizontalPodAutoscalerStatus{}
 		})},

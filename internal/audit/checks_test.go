@@ -289,6 +289,14 @@ func TestPodNoScheduler(t *testing.T) {
 			w.pods("other", "a", scheduler("batch"))
 		}},
 		{name: "it has done nothing since", found: job, build: func(w *world) { waits("batch")(w); w.pods("other", "a", scheduler("batch")) }},
+		{name: "or not for long enough to tell", skipped: "cannot tell", build: func(w *world) {
+			waits("batch", created(90*time.Second))(w)
+			w.pods("other", "a", scheduler("batch"))
+		}},
+		{name: "one old lease in a snapshot of unknown age", skipped: "--taken-at", build: func(w *world) {
+			w.pods("job", pending)
+			w.lease("evenkeel", 20*time.Minute)
+		}},
 		{name: "the pod is seconds old", build: waits("batch", created(5*time.Second))},
 		{name: "the pod is gated", build: waits("batch", gated)},
 		{name: "the stock scheduler's lease has its own name", build: func(w *world) { waits(v1.DefaultSchedulerName)(w); w.lease("kube-scheduler", 0) }},

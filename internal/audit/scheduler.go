@@ -80,16 +80,21 @@ func (a *auditor) isHeld(lease *coordinationv1.Lease) bool {
 func (a *auditor) podNoScheduler(ctx context.Context, r *recorder) {
 	traces := a.traceSchedulers()
 	missing, doubtful := a.Missing[snapshot.Leases], a.Live != nil
+	deadline := time.Now().Add(answerTime)
 	for _, pod := range a.waiting {
-		evidence := a.evidenceOfAbsence(pod, traces[schedulerOf(pod)])
-		if evidence == "" {
+		absent, evidence := a.isAbsent(pod, traces[schedulerOf(pod)])
+		created := pod.CreationTimestamp.Time
+		switch {
+		case !absent:
 			doubtful = true
+			if evidence != "" && !a.justCreated(pod) {
+				r.skipObject(podRef(pod), fmt.Sprintf("cannot tell whether the scheduler %q runs: %s", schedulerOf(pod), evidence))
+			}
 			continue
-		}
-		if created := pod.CreationTimestamp.Time; a.Live == nil && a.justCreated(pod) {
+		case a.Live == nil && a.justCreated(pod):
 			continue
-		} else if a.Live != nil && !isAnswered(pod) && a.within(answerTime, created) {
-			unanswered, err := a.Live.staysUnanswered(ctx, pod, a.now.Add(answerTime))
+		case a.Live != nil && !isAnswered(pod) && a.within(answerTime, created):
+			unanswered, err := a.Live.staysUnanswered(ctx, pod, deadline)
 			if err != nil {
 				r.skipObject(podRef(pod), err.Error())
 			}
@@ -98,8 +103,8 @@ func (a *auditor) podNoScheduler(ctx context.Context, r *recorder) {
 			}
 		}
 		waited := "It waits"
-		if created := pod.CreationTimestamp; !created.IsZero() && !a.within(time.Minute, created.Time) {
-			waited = "It has waited " + a.age(created.Time)
+		if !created.IsZero() && !a.within(time.Minute, created) {
+			waited = "It has waited " + a.age(created)
 		}
 		r.find(Critical, podRef(pod), fmt.Sprintf("%s for the scheduler %q, which nobody runs: %s.", waited, schedulerOf(pod), evidence), a.findScheduler(pod, traces))
 	}
@@ -108,19 +113,21 @@ func (a *auditor) podNoScheduler(ctx context.Context, r *recorder) {
 	}
 }
 
-// evidenceOfAbsence says why the pod's scheduler is not running. It is empty if it may be.
-func (a *auditor) evidenceOfAbsence(pod *v1.Pod, t *schedulerTrace) string {
+// isAbsent reports whether the pod's scheduler is surely not running. Evidence without that
+// verdict is too weak for it, and no evidence means that the scheduler shows a sign of life.
+func (a *auditor) isAbsent(pod *v1.Pod, t *schedulerTrace) (absent bool, evidence string) {
 	if t.lease != nil {
-		renewed := renewalOf(t.lease)
-		// An answer after the lease ran out comes from a scheduler with another lease. And if nothing
-		// tells a snapshot's age, any lease in it looks old.
-		if a.isHeld(t.lease) || t.lastAnswer.Sub(renewed) > minLeaseDuration || a.leasesAt.IsZero() && isAnswered(pod) {
-			return ""
+		renewed, lease := renewalOf(t.lease), "its lease "+t.lease.Namespace+"/"+t.lease.Name
+		switch {
+		// An answer after the lease ran out comes from a scheduler with another lease.
+		case a.isHeld(t.lease) || t.lastAnswer.Sub(renewed) > minLeaseDuration:
+			return false, ""
+		case a.leasesAt.IsZero() && isAnswered(pod):
+			return false, lease + " has run out by now, but nothing shows when the snapshot was taken; give --taken-at"
+		case renewed.IsZero():
+			return true, lease + " was never renewed"
 		}
-		if renewed.IsZero() {
-			return fmt.Sprintf("its lease %s/%s was never renewed", t.lease.Namespace, t.lease.Name)
-		}
-		return fmt.Sprintf("its lease %s/%s was last renewed %s ago", t.lease.Namespace, t.lease.Name, a.age(renewed))
+		return true, lease + " was last renewed " + a.age(renewed) + " ago"
 	}
 
 	leasesRead, created := a.Missing[snapshot.Leases] == nil, pod.CreationTimestamp.Time
@@ -128,16 +135,17 @@ func (a *auditor) evidenceOfAbsence(pod *v1.Pod, t *schedulerTrace) string {
 	if !leasesRead {
 		noLease = ""
 	}
-	switch stock := schedulerOf(pod) == v1.DefaultSchedulerName; {
-	case isAnswered(pod), stock && !leasesRead:
-		return ""
+	stock := schedulerOf(pod) == v1.DefaultSchedulerName
+	switch {
+	case isAnswered(pod), !created.IsZero() && t.lastAnswer.After(created):
+		return false, ""
 	case t.answered == 0 && !stock:
-		return "no pod has been bound or refused under that name" + noLease
-	// A scheduler holds a pod back in silence while it waits for its claims or its group.
-	case created.IsZero(), a.within(longSilence, created), t.lastAnswer.After(created), len(pod.Spec.ResourceClaims) > 0, pod.Spec.SchedulingGroup != nil:
-		return ""
+		return true, "no pod has been bound or refused under that name" + noLease
 	}
-	return "no pod has been bound or refused under that name in that time" + noLease
+	// A scheduler holds a pod back in silence while it waits for its claims or its group.
+	mayBeHeld := len(pod.Spec.ResourceClaims) > 0 || pod.Spec.SchedulingGroup != nil
+	absent = !mayBeHeld && !created.IsZero() && !a.within(longSilence, created) && (leasesRead || !stock)
+	return absent, "no pod has been bound or refused under that name since this one was created" + noLease
 }
 
 // findScheduler returns the fix that hands the pod to a scheduler that runs.

@@ -169,6 +169,9 @@ func (a *auditor) rebalance(w *workload, beyond []spread.Skew) string {
 		}
 	}
 	room := comment("If " + first.Usable.Emptiest + " has no room for these pods, add some first.")
+	if slices.ContainsFunc(pod.Spec.Volumes, func(v v1.Volume) bool { return v.PersistentVolumeClaim != nil }) {
+		room = lines(room, comment("A pod returns to its domain if its volume is bound there."))
+	}
 	switch {
 	case lacksDomains(first.Usable) && len(operations) > 0:
 		return lines(comment("Add nodes in another domain, or ask for no more domains than there are:"), w.patch(operations...))

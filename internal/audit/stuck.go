@@ -132,8 +132,8 @@ func (a *auditor) hpaStuck(_ context.Context, r *recorder) {
 			r.find(severity, h.object, cause+" "+h.numbers(), fix)
 		case h.unknown != nil:
 			r.skipObject(h.object, "its conditions show no fault, but the scale subresource could not be probed: "+h.unknown.Error())
-		case h.reading == nil && len(h.Status.Conditions) == 0 && !h.switchedOff():
-			r.skipObject(h.object, "it has no status yet")
+		case h.reading == nil && !h.switchedOff():
+			r.skipObject(h.object, "its status shows no fault, and no value of a metric yet")
 		}
 	}
 }
