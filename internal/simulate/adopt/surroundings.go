@@ -1,0 +1,141 @@
+package adopt
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/kubernetes/pkg/apis/scheduling"
+	"k8s.io/kubernetes/pkg/util/taints"
+	"k8s.io/utils/ptr"
+
+	"evenkeel.dev/evenkeel/pkg/wellknown"
+)
+
+// DefaultMaxPods is the kubelet's default.
+const DefaultMaxPods = "110"
+
+// KubeletLabels returns the labels that a kubelet gives a node of that name.
+func KubeletLabels(name string) map[string]string {
+	return map[string]string{v1.LabelHostname: name, v1.LabelOSStable: "linux", v1.LabelArchStable: "amd64"}
+}
+
+// IsOutage reports whether taint is the one that evicts the pods of a node that is down.
+func IsOutage(taint v1.Taint) bool {
+	return taint.Effect == v1.TaintEffectNoExecute && (taint.Key == v1.TaintNodeNotReady || taint.Key == v1.TaintNodeUnreachable)
+}
+
+// OutageKey returns the key of the taints for a node that is down, going by its taints and its Ready
+// condition. It is empty for any other node.
+func OutageKey(node *v1.Node) string {
+	if i := slices.IndexFunc(node.Spec.Taints, IsOutage); i >= 0 {
+		return node.Spec.Taints[i].Key
+	}
+	for _, condition := range node.Status.Conditions {
+		switch {
+		case condition.Type != v1.NodeReady:
+		case condition.Status == v1.ConditionFalse:
+			return v1.TaintNodeNotReady
+		case condition.Status == v1.ConditionUnknown:
+			return v1.TaintNodeUnreachable
+		}
+	}
+	return ""
+}
+
+func (a *adoption) prepareNodes() {
+	a.nodes = map[string]*v1.Node{}
+	maps.Copy(a.nodes, a.earlier.Nodes)
+	var down []string
+	for _, node := range a.Nodes {
+		a.nodes[node.Name] = node
+		for key, value := range KubeletLabels(node.Name) {
+			node.Labels = with(node.Labels, key, cmp.Or(node.Labels[key], value))
+		}
+		status := &node.Status
+		status.Capacity = filled(filled(status.Capacity, status.Allocatable), v1.ResourceList{v1.ResourcePods: resource.MustParse(DefaultMaxPods)})
+		status.Allocatable = filled(status.Allocatable, status.Capacity)
+
+		outage := OutageKey(node)
+		// The first would evict pods minutes into the run. The second is the scheduler's to set.
+		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t v1.Taint) bool { return IsOutage(t) || t.Key == wellknown.FullTaint })
+		if outage != "" {
+			down = append(down, node.Name)
+			if closed := (v1.Taint{Key: outage, Effect: v1.TaintEffectNoSchedule}); !taints.TaintExists(node.Spec.Taints, &closed) {
+				node.Spec.Taints = append(node.Spec.Taints, closed)
+			}
+		}
+	}
+	if len(down) > 0 {
+		a.note("nodes that are not ready keep their pods and take no more: %s", Some(down))
+	}
+}
+
+func filled(resources, defaults v1.ResourceList) v1.ResourceList {
+	result := v1.ResourceList{}
+	maps.Copy(result, defaults)
+	maps.Copy(result, resources)
+	return result
+}
+
+// prepareNamespaces comes last, and also cuts Services down to the selector that the scheduler reads.
+func (a *adoption) prepareNamespaces() {
+	a.Services = slices.DeleteFunc(a.Services, func(s *v1.Service) bool { return len(s.Spec.Selector) == 0 })
+	for _, service := range a.Services {
+		service.Status = v1.ServiceStatus{}
+		service.Spec = v1.ServiceSpec{Selector: service.Spec.Selector, ClusterIP: v1.ClusterIPNone, ClusterIPs: []string{v1.ClusterIPNone}}
+	}
+	for _, object := range Objects(a.Cluster) {
+		if name := object.GetNamespace(); name != "" && !a.has(Key{Kind: "Namespace", Name: name}) {
+			add(a, &a.Namespaces, &v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
+		}
+	}
+	for _, namespace := range a.Namespaces {
+		// The exemptions and webhooks that got its pods admitted are not here.
+		delete(namespace.Labels, "pod-security.kubernetes.io/enforce")
+		namespace.Spec.Finalizers = []v1.FinalizerName{v1.FinalizerKubernetes}
+		namespace.Status = v1.NamespaceStatus{Phase: v1.NamespaceActive}
+	}
+}
+
+// inferClasses makes the classes without which admission would refuse a pod's replacement. Pods come
+// first, since admission wrote the class's values into them.
+func (a *adoption) inferClasses() {
+	isSystem := func(name string) bool { return strings.HasPrefix(name, scheduling.SystemPriorityClassPrefix) }
+	a.PriorityClasses = slices.DeleteFunc(a.PriorityClasses, func(c *schedulingv1.PriorityClass) bool { return isSystem(c.Name) })
+	var specs []*v1.PodSpec
+	for _, pod := range a.Pods {
+		if value, ok := a.earlier.Priorities[pod.Spec.PriorityClassName]; ok && pod.Spec.Priority == nil {
+			pod.Spec.Priority = &value
+		}
+		specs = append(specs, &pod.Spec)
+	}
+	for _, object := range Objects(a.Cluster) {
+		if template := Template(object); template != nil {
+			specs = append(specs, &template.Spec)
+		}
+	}
+	for _, spec := range specs {
+		if name := spec.PriorityClassName; name != "" && !isSystem(name) && !a.has(Key{Kind: "PriorityClass", Name: name}) {
+			if spec.Priority == nil {
+				a.note("PriorityClass %q is not in the snapshot and no pod shows its value, so it counts as 0", name)
+			}
+			infer(a, &a.PriorityClasses, &schedulingv1.PriorityClass{
+				ObjectMeta: metav1.ObjectMeta{Name: name}, Value: ptr.Deref(spec.Priority, 0), PreemptionPolicy: spec.PreemptionPolicy,
+			})
+		}
+		if name := ptr.Deref(spec.RuntimeClassName, ""); name != "" && !a.has(Key{Kind: "RuntimeClass", Name: name}) {
+			class := &nodev1.RuntimeClass{ObjectMeta: metav1.ObjectMeta{Name: name}, Handler: "simulated"}
+			if len(spec.Overhead) > 0 {
+				class.Overhead = &nodev1.Overhead{PodFixed: spec.Overhead}
+			}
+			infer(a, &a.RuntimeClasses, class)
+		}
+	}
+}
