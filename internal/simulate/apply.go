@@ -23,23 +23,23 @@ import (
 	"k8s.io/client-go/restmapper"
 	"k8s.io/utils/ptr"
 
+	"evenkeel.dev/evenkeel/internal/simulate/adopt"
 	"evenkeel.dev/evenkeel/internal/simulate/scenario"
 )
 
 // applier writes objects as kubectl's client-side apply does. It may change the objects that it is
 // given, and is safe for concurrent use on different ones.
 type applier struct {
-	client        kubernetes.Interface
-	dynamic       dynamic.Interface
-	mapper        meta.RESTMapper
-	schedulerName string
+	client  kubernetes.Interface
+	dynamic dynamic.Interface
+	mapper  meta.RESTMapper
 
 	mu sync.Mutex
 	// lastApplied takes the place of kubectl's annotation, which would double the size of each object.
 	lastApplied map[scenario.Key][]byte
 }
 
-func newApplier(config *rest.Config, client kubernetes.Interface, schedulerName string) (*applier, error) {
+func newApplier(config *rest.Config, client kubernetes.Interface) (*applier, error) {
 	dynamicClient, err := dynamic.NewForConfig(config)
 	if err != nil {
 		return nil, err
@@ -49,40 +49,26 @@ func newApplier(config *rest.Config, client kubernetes.Interface, schedulerName 
 		return nil, err
 	}
 	return &applier{
-		client:        client,
-		dynamic:       dynamicClient,
-		mapper:        restmapper.NewDiscoveryRESTMapper(groups),
-		schedulerName: schedulerName,
-		lastApplied:   map[scenario.Key][]byte{},
+		client:      client,
+		dynamic:     dynamicClient,
+		mapper:      restmapper.NewDiscoveryRESTMapper(groups),
+		lastApplied: map[scenario.Key][]byte{},
 	}, nil
 }
 
-// resourceFor also gives u the namespace that its kind calls for.
 func (a *applier) resourceFor(u *unstructured.Unstructured) (dynamic.ResourceInterface, error) {
 	kind := u.GroupVersionKind()
 	mapping, err := a.mapper.RESTMapping(kind.GroupKind(), kind.Version)
 	if err != nil {
 		return nil, fmt.Errorf("the API server does not serve apiVersion %q for this kind", u.GetAPIVersion())
 	}
-	namespace := ""
-	if mapping.Scope.Name() == meta.RESTScopeNameNamespace {
-		namespace = scenario.KeyOf(u).Namespace
-	}
-	u.SetNamespace(namespace)
-	return a.dynamic.Resource(mapping.Resource).Namespace(namespace), nil
+	return a.dynamic.Resource(mapping.Resource).Namespace(u.GetNamespace()), nil
 }
 
 func (a *applier) apply(ctx context.Context, u *unstructured.Unstructured) error {
 	resource, err := a.resourceFor(u)
 	if err != nil {
 		return err
-	}
-	path := scenario.PodSpecPath(u)
-	// A manifest with no pod spec is left for the API server to refuse.
-	if spec, _, _ := unstructured.NestedFieldNoCopy(u.Object, path...); path != nil && spec != nil {
-		if err := unstructured.SetNestedField(u.Object, a.schedulerName, append(path, "schedulerName")...); err != nil {
-			return err
-		}
 	}
 	modified, err := json.Marshal(u.Object)
 	if err != nil {
@@ -97,7 +83,10 @@ func (a *applier) apply(ctx context.Context, u *unstructured.Unstructured) error
 	switch {
 	case apierrors.IsNotFound(err):
 		stored, err = a.create(ctx, resource, u)
-	case err == nil:
+	case err != nil:
+	case stored.GetAnnotations()[adopt.InferredAnnotation] != "":
+		stored, err = replaceStandIn(ctx, resource, stored, u)
+	default:
 		stored, err = patch(ctx, resource, stored, original, modified)
 		if err == nil && scenario.IsNode(u) {
 			err = patchStatus(ctx, resource, u)
@@ -141,6 +130,11 @@ func patch(ctx context.Context, resource dynamic.ResourceInterface, stored *unst
 	if err != nil {
 		return nil, err
 	}
+	if original == nil {
+		if original, err = presumedManifest(stored); err != nil {
+			return nil, err
+		}
+	}
 	current, err := stored.MarshalJSON()
 	if err != nil {
 		return nil, err
@@ -150,6 +144,70 @@ func patch(ctx context.Context, resource dynamic.ResourceInterface, stored *unst
 		return nil, err
 	}
 	return resource.Patch(ctx, stored.GetName(), types.StrategicMergePatchType, data, metav1.PatchOptions{})
+}
+
+// presumedManifest stands in for the last manifest of an object that came in a snapshot. It has the
+// fields that only an author sets and that bear on placement, so that a new manifest can remove them.
+func presumedManifest(stored *unstructured.Unstructured) ([]byte, error) {
+	path, fields := []string{"spec"}, []string{"minAvailable", "maxUnavailable"}
+	if podSpec := scenario.PodSpecPath(stored); len(podSpec) > 1 {
+		path, fields = podSpec, []string{"affinity", "nodeSelector", "tolerations", "topologySpreadConstraints", "priorityClassName"}
+	}
+	presumed := map[string]any{}
+	for _, field := range fields {
+		at := append(slices.Clone(path), field)
+		if value, found, _ := unstructured.NestedFieldNoCopy(stored.Object, at...); found {
+			if err := unstructured.SetNestedField(presumed, value, at...); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return json.Marshal(presumed)
+}
+
+// replaceStandIn puts a manifest in the place of an inferred object, whose immutable fields were
+// guesses. A new workload adopts the old one's pods.
+func replaceStandIn(ctx context.Context, resource dynamic.ResourceInterface, stored, u *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	// A claim's stand-in knows where its volume is.
+	if u.GetKind() == "PersistentVolumeClaim" {
+		return stored, nil
+	}
+	policy := metav1.DeletePropagationOrphan
+	if scenario.PodSpecPath(u) == nil || u.GetKind() == "Job" {
+		policy = metav1.DeletePropagationBackground
+	}
+	if err := resource.Delete(ctx, u.GetName(), metav1.DeleteOptions{PropagationPolicy: &policy}); err != nil {
+		return nil, err
+	}
+	for {
+		created, err := resource.Create(ctx, u, metav1.CreateOptions{})
+		if !apierrors.IsAlreadyExists(err) {
+			return created, err
+		}
+		if err := sleep(ctx, sampleInterval); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// merge sets what u says and keeps the rest, as kubectl patch does.
+func (a *applier) merge(ctx context.Context, u *unstructured.Unstructured) error {
+	resource, err := a.resourceFor(u)
+	if err != nil {
+		return err
+	}
+	data, err := u.MarshalJSON()
+	if err != nil {
+		return err
+	}
+	stored, err := resource.Patch(ctx, u.GetName(), types.StrategicMergePatchType, data, metav1.PatchOptions{})
+	if err != nil {
+		return err
+	}
+	if scenario.IsNode(u) {
+		return patchStatus(ctx, resource, u)
+	}
+	return a.checkTemplate(ctx, stored)
 }
 
 // patchStatus does the kubelet's part in resizing a node.

@@ -74,9 +74,14 @@ func (c *cluster) runBatch(ctx context.Context, b batch) (notes []string, err er
 		err = b.each(ctx, c.applier.delete)
 	case scenario.Apply:
 		err = b.each(ctx, c.apply)
+	case scenario.Patch, scenario.Untaint:
+		err = b.each(ctx, func(ctx context.Context, u *unstructured.Unstructured) error { return c.patch(ctx, u, b[0].Action) })
 	}
 	if err == nil {
 		err = c.settle(ctx)
+	}
+	if err == nil && (b[0].Action == scenario.Apply || b[0].Action == scenario.Patch) {
+		notes, err = c.vacateLostNodes(ctx, b)
 	}
 	if err != nil {
 		return nil, err
@@ -85,9 +90,9 @@ func (c *cluster) runBatch(ctx context.Context, b batch) (notes []string, err er
 		if err := sleep(ctx, policyRefresh); err != nil {
 			return nil, err
 		}
-		return nil, c.settle(ctx)
+		return notes, c.settle(ctx)
 	}
-	return nil, nil
+	return notes, nil
 }
 
 // apply refuses a pod on a node that does not exist, which a real cluster would delete in silence.

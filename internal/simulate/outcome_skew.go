@@ -31,7 +31,7 @@ type skewMeter struct {
 
 func (c *cluster) newSkewMeter(ctx context.Context, nodes []*v1.Node, pods []*v1.Pod) (skewMeter, error) {
 	var given runtime.Object
-	for _, plugin := range c.scheduler.Spec.Config.Profiles[0].PluginConfig {
+	for _, plugin := range c.scheduler.mainProfile().PluginConfig {
 		if plugin.Name == spread.Name {
 			given = plugin.Args
 		}

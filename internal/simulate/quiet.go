@@ -3,8 +3,10 @@ package simulate
 import (
 	"context"
 	"runtime/metrics"
+	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,13 +27,13 @@ const (
 // slow the machine is. What that misses is work that waits on a timer, such as a back-off, and
 // unfinished finds that in the objects and in the scheduler's queue.
 func (c *cluster) settle(ctx context.Context) error {
-	c.waitingFor = "pods or workloads kept changing"
+	c.waitingFor = ""
 	for {
 		changes, err := c.waitUntilStill(ctx)
 		if err != nil {
 			return err
 		}
-		if err := c.removeOrphans(ctx); err != nil {
+		if err := c.keepHouse(ctx); err != nil {
 			return err
 		}
 		if reason := c.unfinished(); reason != "" {
@@ -62,6 +64,7 @@ func (c *cluster) waitUntilStill(ctx context.Context) (int64, error) {
 		if err := sleep(ctx, sampleInterval); err != nil {
 			return 0, err
 		}
+		c.showProgress()
 		if now := c.view.changes.Load(); now != changes {
 			changes, idle = now, 0
 			continue
@@ -88,20 +91,44 @@ func processIdle() bool {
 	return samples[0].Value.Uint64()+samples[1].Value.Uint64() <= 1
 }
 
+// keepHouse does the work of the components that are not run.
+func (c *cluster) keepHouse(ctx context.Context) error {
+	if err := c.removeOrphans(ctx); err != nil {
+		return err
+	}
+	return c.bindClaims(ctx)
+}
+
 // removeOrphans deletes the pods of deleted nodes, as a real cluster does after about a minute.
 func (c *cluster) removeOrphans(ctx context.Context) error {
-	for _, pod := range c.view.pods.list() {
-		if pod.Spec.NodeName == "" || pod.DeletionTimestamp != nil || c.view.hasNode(pod.Spec.NodeName) {
-			continue
-		}
-		options := metav1.NewPreconditionDeleteOptions(string(pod.UID))
-		err := c.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *options)
-		if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
-			return err
-		}
-		c.view.changes.Add(1)
+	return c.deletePods(ctx, slices.DeleteFunc(c.view.pods.list(), func(pod *v1.Pod) bool {
+		return pod.Spec.NodeName == "" || pod.DeletionTimestamp != nil || c.view.hasNode(pod.Spec.NodeName)
+	}))
+}
+
+func (c *cluster) deletePods(ctx context.Context, pods []*v1.Pod) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelWrites)
+	for _, pod := range pods {
+		group.Go(func() error {
+			c.view.changes.Add(1)
+			options := metav1.NewPreconditionDeleteOptions(string(pod.UID))
+			// A Job's pod needs its kubelet to give it a final phase. Any other is spared two writes.
+			if len(pod.Finalizers) == 0 {
+				options.GracePeriodSeconds = new(int64(0))
+			}
+			return ignoreStale(c.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *options))
+		})
 	}
-	return nil
+	return group.Wait()
+}
+
+// ignoreStale drops the errors that mean that the object has changed since it was read.
+func ignoreStale(err error) error {
+	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
+		return nil
+	}
+	return err
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

@@ -1,21 +1,27 @@
 package simulate
 
 import (
+	"slices"
+
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 
 	"evenkeel.dev/evenkeel/internal/controlplane"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
 
-// Scheduler is a scheduler under test. Every pod goes to its first profile.
+// Scheduler is a scheduler under test. A pod goes to the profile that it names, or else to the main one.
 type Scheduler struct {
 	// Name labels it in the report.
 	Name string
 	Spec controlplane.SchedulerSpec
 	// Cap returns the most pods that it allows on a node.
 	Cap func(*v1.Node) int
+	// Notes says what was left out of its configuration.
+	Notes []string
 }
 
 // Evenkeel returns Evenkeel with its defaults.
@@ -24,13 +30,54 @@ func Evenkeel() (Scheduler, error) {
 	if err != nil {
 		return Scheduler{}, err
 	}
-	args, faults := density.ParseArgs(nil, field.NewPath(density.Name))
-	return Scheduler{Name: wellknown.SchedulerName, Spec: spec, Cap: args.Cap}, faults.ToAggregate()
+	return newScheduler(wellknown.SchedulerName, spec)
+}
+
+// EvenkeelWith returns Evenkeel with a configuration that plugins.LoadConfig returned.
+func EvenkeelWith(name string, cfg *config.KubeSchedulerConfiguration) (Scheduler, error) {
+	return newScheduler(name, controlplane.EvenkeelWith(cfg))
 }
 
 // Stock returns kube-scheduler with its defaults.
 func Stock() (Scheduler, error) {
 	spec, err := controlplane.Stock()
-	allocatable := func(node *v1.Node) int { return int(node.Status.Allocatable.Pods().Value()) }
-	return Scheduler{Name: "stock", Spec: spec, Cap: allocatable}, err
+	if err != nil {
+		return Scheduler{}, err
+	}
+	return newScheduler("stock", spec)
+}
+
+func newScheduler(name string, spec controlplane.SchedulerSpec) (Scheduler, error) {
+	s := Scheduler{Name: name, Spec: spec}
+	if len(spec.Config.Extenders) > 0 {
+		// They belong to a real cluster, and one that binds or preempts would write to it.
+		spec.Config.Extenders = nil
+		s.Notes = append(s.Notes, "the extenders of the config are not called")
+	}
+
+	if !enables(s.mainProfile(), density.Name) {
+		s.Cap = func(node *v1.Node) int { return int(node.Status.Allocatable.Pods().Value()) }
+		return s, nil
+	}
+	var given runtime.Object
+	for _, plugin := range s.mainProfile().PluginConfig {
+		if plugin.Name == density.Name {
+			given = plugin.Args
+		}
+	}
+	args, faults := density.ParseArgs(given, field.NewPath(density.Name))
+	s.Cap = args.Cap
+	return s, faults.ToAggregate()
+}
+
+// mainProfile takes the pods that name no scheduler, or one that the config lacks.
+func (s Scheduler) mainProfile() *config.KubeSchedulerProfile {
+	profiles := s.Spec.Config.Profiles
+	i := slices.IndexFunc(profiles, func(p config.KubeSchedulerProfile) bool { return p.SchedulerName == v1.DefaultSchedulerName })
+	return &profiles[max(i, 0)]
+}
+
+func enables(profile *config.KubeSchedulerProfile, plugin string) bool {
+	named := func(p config.Plugin) bool { return p.Name == plugin }
+	return slices.ContainsFunc(slices.Concat(profile.Plugins.MultiPoint.Enabled, profile.Plugins.Filter.Enabled), named)
 }

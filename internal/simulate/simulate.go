@@ -8,11 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/kubernetes/pkg/controller/job"
 
 	"evenkeel.dev/evenkeel/internal/controlplane"
-	"evenkeel.dev/evenkeel/internal/controlplane/kubelet"
 	"evenkeel.dev/evenkeel/internal/simulate/report"
 	"evenkeel.dev/evenkeel/internal/simulate/scenario"
 )
@@ -23,108 +22,123 @@ type Options struct {
 	Schedulers []Scheduler
 	// StepTimeout is how long a step may take to go quiet.
 	StepTimeout time.Duration
+	// StartupDelay is how long a bound pod takes to get ready.
+	StartupDelay time.Duration
+	// Progress, if set, is given a line about the run a few times a second.
+	Progress func(string)
+	// Keep, if set, is called with what Run will return, while the first scheduler's cluster still
+	// runs. The cluster ends when it returns.
+	Keep func(config *rest.Config, result report.Report, notQuiet error) error
 }
 
-// Run takes each scheduler through the steps, on a new cluster of its own.
+// NotQuietError says that a step ran into its timeout, and what still moved.
+type NotQuietError string
+
+func (e NotQuietError) Error() string { return string(e) }
+
+// Run takes each scheduler through the steps, on a new cluster of its own. With a NotQuietError it
+// also returns the steps that ended.
 //
 // It needs the process to itself, because it takes an idle process as a sign of a quiet cluster. If
 // ctx ends, Run removes its files and returns at once, and the caller should exit.
 func Run(ctx context.Context, options Options) (report.Report, error) {
-	var result report.Report
-	for _, scheduler := range options.Schedulers {
-		run, err := runScheduler(ctx, scheduler, options)
+	// A Job takes an eviction for a failure, and would wait up to ten minutes before its next pod.
+	job.DefaultJobPodFailureBackOff, job.MaxJobPodFailureBackOff = time.Millisecond, time.Millisecond
+
+	result := report.Report{Runs: make([]report.Run, len(options.Schedulers))}
+	var notQuiet error
+	// The first scheduler goes last, so that its cluster can be kept.
+	for i, scheduler := range slices.Backward(options.Schedulers) {
+		err := withCluster(ctx, scheduler, options, func(ctx context.Context, c *cluster) error {
+			var err error
+			result.Runs[i], err = c.runSteps(ctx)
+			if _, ok := errors.AsType[NotQuietError](err); ok {
+				notQuiet, err = errors.Join(err, notQuiet), nil
+			}
+			if err != nil || i > 0 || options.Keep == nil {
+				return err
+			}
+			return c.keep(ctx, func() error { return options.Keep(c.plane.Config(), result, notQuiet) })
+		})
 		if err != nil {
 			return report.Report{}, err
 		}
-		result.Runs = append(result.Runs, run)
 	}
-	return result, nil
+	return result, notQuiet
 }
 
-func runScheduler(ctx context.Context, scheduler Scheduler, options Options) (run report.Run, err error) {
-	cp, err := controlplane.Start(ctx)
-	if err != nil {
-		return run, err
+func withCluster(ctx context.Context, scheduler Scheduler, options Options, use func(context.Context, *cluster) error) (err error) {
+	c := &cluster{scheduler: scheduler, options: options}
+	c.announce("starting a cluster")
+	if c.plane, err = controlplane.Start(ctx); err != nil {
+		return err
 	}
 	clientCtx, stopClients := context.WithCancel(ctx)
 	defer func() {
 		stopClients()
 		if ctx.Err() != nil {
-			err = errors.Join(ctx.Err(), cp.Abandon())
+			err = errors.Join(err, c.plane.Abandon())
 		} else {
-			err = errors.Join(err, cp.Stop())
+			err = errors.Join(err, c.plane.Stop())
 		}
 	}()
-
-	c, err := startCluster(clientCtx, cp.Config(), scheduler)
-	if err != nil {
-		return run, err
+	if err := c.connect(); err != nil {
+		return err
 	}
-	run.Scheduler = scheduler.Name
-	for _, step := range options.Steps {
-		outcome, err := c.runStep(clientCtx, step, options.StepTimeout)
+	return use(clientCtx, c)
+}
+
+func (c *cluster) runSteps(ctx context.Context) (report.Run, error) {
+	run := report.Run{Scheduler: c.scheduler.Name, Steps: []report.Step{}}
+	for i, step := range c.options.Steps {
+		c.progress.step = fmt.Sprintf("step %d of %d, %s", i+1, len(c.options.Steps), step.Name)
+		if step.Snapshot != nil {
+			if err := c.restore(ctx, step.Snapshot); err != nil {
+				return run, fmt.Errorf("%s: %w", step.Name, err)
+			}
+		}
+		if err := c.startComponents(ctx); err != nil {
+			return run, err
+		}
+		outcome, err := c.runStep(ctx, step)
 		if err != nil {
 			return run, err
+		}
+		if i == 0 {
+			outcome.Notes = append(outcome.Notes, c.scheduler.Notes...)
 		}
 		run.Steps = append(run.Steps, outcome)
 	}
 	return run, nil
 }
 
-// cluster is a running cluster with one scheduler under test.
-type cluster struct {
-	client    kubernetes.Interface
-	scheduler Scheduler
-	running   *controlplane.Scheduler
-	view      *view
-	applier   *applier
-	// waitingFor is the latest reason why the cluster was not quiet.
-	waitingFor string
-}
-
-// startCluster starts components that run until ctx ends.
-func startCluster(ctx context.Context, config *rest.Config, scheduler Scheduler) (*cluster, error) {
-	client, err := kubernetes.NewForConfig(controlplane.Protobuf(config))
-	if err != nil {
-		return nil, err
-	}
-	c := &cluster{client: client, scheduler: scheduler}
-	controllers, err := controlplane.StartControllers(ctx, config)
-	if err != nil {
-		return nil, err
-	}
-	if _, err = kubelet.Start(ctx, client, controllers.Informers, kubelet.Hold{}); err != nil {
-		return nil, err
-	}
-	if c.view, err = newView(controllers.Informers); err != nil {
-		return nil, err
-	}
-	scheduler.Spec.Observe = c.view.onEvent
-	if c.running, err = controlplane.StartScheduler(ctx, config, scheduler.Spec); err != nil {
-		return nil, err
-	}
-	c.applier, err = newApplier(config, client, scheduler.Spec.Config.Profiles[0].SchedulerName)
-	return c, err
-}
-
-func (c *cluster) runStep(ctx context.Context, step scenario.Step, timeout time.Duration) (report.Step, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+func (c *cluster) runStep(ctx context.Context, step scenario.Step) (report.Step, error) {
+	timeout := c.options.StepTimeout
+	stepCtx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	notes, err := c.runChanges(ctx, step.Changes)
-	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		err = fmt.Errorf("%s: not quiet under %s after %v (see --timeout): %s", step.Name, c.scheduler.Name, timeout, c.waitingFor)
+	notes, err := c.runChanges(stepCtx, step)
+	if err != nil && errors.Is(stepCtx.Err(), context.DeadlineExceeded) {
+		err = NotQuietError(fmt.Sprintf("%s: not quiet under %s after %v (see --timeout): %s", step.Name, c.scheduler.Name, timeout, c.stillMoving()))
 	}
 	if err != nil {
 		return report.Step{}, err
 	}
 	outcome, err := c.outcome(ctx)
-	outcome.Name, outcome.Notes = step.Name, slices.Concat(step.Notes, notes)
+	outcome.Name = step.Name
+	outcome.Notes = slices.Concat(step.Notes, notes, c.view.refusals(), c.volumes.takeNotes(), c.starts.describe(outcome.Nodes))
 	return outcome, err
 }
 
-func (c *cluster) runChanges(ctx context.Context, changes []scenario.Change) (notes []string, err error) {
-	for _, b := range batches(changes) {
+func (c *cluster) runChanges(ctx context.Context, step scenario.Step) (notes []string, err error) {
+	// The changes are to find the pods of a snapshot in their places.
+	if step.Snapshot != nil {
+		if err := c.settle(ctx); err != nil {
+			return nil, err
+		}
+	}
+	for _, b := range batches(step.Changes) {
 		c.waitingFor = "its objects were still being applied"
+		c.announce(fmt.Sprintf("writing %d object(s)", len(b)))
 		batchNotes, err := c.runBatch(ctx, b)
 		if err != nil {
 			return nil, err

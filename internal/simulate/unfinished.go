@@ -3,6 +3,7 @@ package simulate
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	jobutil "k8s.io/kubernetes/pkg/controller/job/util"
+	"k8s.io/kubernetes/pkg/controller/replicaset"
 	"k8s.io/utils/ptr"
 
 	"evenkeel.dev/evenkeel/internal/controlplane/kubelet"
@@ -47,7 +49,7 @@ func (c *cluster) unfinished() string {
 		}),
 		first(v.namespaces, "Namespace", "is being deleted", func(ns *v1.Namespace) bool { return ns.DeletionTimestamp != nil }),
 		first(v.replicaSets, "ReplicaSet", "is being scaled", func(s *appsv1.ReplicaSet) bool {
-			return s.DeletionTimestamp == nil && activePods[s.UID] != ptr.Deref(s.Spec.Replicas, 1)
+			return s.DeletionTimestamp == nil && activePods[s.UID] != ptr.Deref(s.Spec.Replicas, 1) && refusalOf(s) == ""
 		}),
 		first(v.controllers, "ReplicationController", "is being scaled", func(rc *v1.ReplicationController) bool {
 			return rc.DeletionTimestamp == nil && activePods[rc.UID] != ptr.Deref(rc.Spec.Replicas, 1)
@@ -85,6 +87,25 @@ func first[T metav1.Object](s store[T], kind, what string, matches func(T) bool)
 	return ""
 }
 
+// refusalOf returns why the API server refuses a set's pods, or "". Its controller retries for ever.
+func refusalOf(set *appsv1.ReplicaSet) string {
+	if failure := replicaset.GetCondition(set.Status, appsv1.ReplicaSetReplicaFailure); failure != nil {
+		return failure.Message
+	}
+	return ""
+}
+
+func (v *view) refusals() []string {
+	var notes []string
+	for _, set := range v.replicaSets.list() {
+		if reason := refusalOf(set); reason != "" {
+			notes = append(notes, fmt.Sprintf("ReplicaSet %s cannot make its pods: %s", cache.MetaObjectToName(set), reason))
+		}
+	}
+	slices.Sort(notes)
+	return notes
+}
+
 func wantsNode(pod *v1.Pod) bool { return pod.Spec.NodeName == "" && isActive(pod) }
 
 // jobUnfinished relies on simulated pods never succeeding.
@@ -94,7 +115,13 @@ func jobUnfinished(job *batchv1.Job, activePods int32) bool {
 		return false
 	}
 	want := ptr.Deref(job.Spec.Parallelism, 1)
-	want = min(want, ptr.Deref(job.Spec.Completions, want))
+	switch {
+	case ptr.Deref(job.Status.FailedIndexes, "") != "", job.Spec.Completions == nil && job.Status.Succeeded > 0:
+		// It came in a snapshot, and starts fewer pods or none.
+		return false
+	case job.Spec.Completions != nil:
+		want = max(0, min(want, *job.Spec.Completions-job.Status.Succeeded))
+	}
 	if ptr.Deref(job.Spec.Suspend, false) {
 		want = 0
 	}

@@ -53,6 +53,7 @@ type view struct {
 	changes atomic.Int64
 
 	victims victims
+	recent  recentPods
 }
 
 // newView needs a factory that the controllers have started.
@@ -61,8 +62,8 @@ func newView(factory informers.SharedInformerFactory) (*view, error) {
 	var errs []error
 	watch := func(informer cache.SharedIndexInformer) cache.Store {
 		_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-			AddFunc:    func(any) { v.changes.Add(1) },
-			UpdateFunc: func(_, _ any) { v.changes.Add(1) },
+			AddFunc:    v.onChange,
+			UpdateFunc: func(_, obj any) { v.onChange(obj) },
 			DeleteFunc: v.onDelete,
 		})
 		errs = append(errs, err)
@@ -80,6 +81,13 @@ func newView(factory informers.SharedInformerFactory) (*view, error) {
 	v.budgets.Store = watch(factory.Policy().V1().PodDisruptionBudgets().Informer())
 	v.pods.Store = watch(core.Pods().Informer())
 	return v, errors.Join(errs...)
+}
+
+func (v *view) onChange(obj any) {
+	v.changes.Add(1)
+	if pod, ok := obj.(*v1.Pod); ok {
+		v.recent.add(pod)
+	}
 }
 
 func (v *view) onDelete(obj any) {

@@ -49,7 +49,7 @@ func (c cli) testSignals(t *testing.T) {
 		{"Ctrl-C at the first file", syscall.SIGINT, exists("*"), time.Millisecond},
 		{"SIGTERM while etcd starts", syscall.SIGTERM, exists("*/etcd/member"), time.Millisecond},
 		{"Ctrl-C while the API server starts", syscall.SIGINT, stored("/registry/clusterroles/"), 100 * time.Millisecond},
-		{"SIGTERM during a step", syscall.SIGTERM, stored("/registry/configmaps/stuck/"), 300 * time.Millisecond},
+		{"SIGTERM during a step", syscall.SIGTERM, stored("/registry/services/specs/stuck/"), 300 * time.Millisecond},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			run := c.command(t, "", "simulate", "--compare", neverQuiet)

@@ -78,9 +78,7 @@ func stepSummaries(run report.Run) []string {
 }
 
 func TestCLI(t *testing.T) {
-	binary := cli(filepath.Join(t.TempDir(), "evenkeel"))
-	output, err := exec.CommandContext(t.Context(), "go", "build", "-ldflags=-s -w", "-o", string(binary), "../../cmd/evenkeel").CombinedOutput()
-	require.NoError(t, err, "%s", output)
+	binary := cli(buildOnce(t, "evenkeel", "evenkeel.dev/evenkeel/cmd/evenkeel"))
 
 	t.Run("examples", binary.testExamples)
 	t.Run("later steps change, drain and delete", binary.testChanges)
@@ -90,6 +88,13 @@ func TestCLI(t *testing.T) {
 		require.Equal(t, []string{"api 0/200/0", "api 110/90/0"}, stepSummaries(run))
 		assert.Contains(t, run.Steps[0].Workloads[0].Reason, "no nodes available")
 	})
+	t.Run("a snapshot's pods stay put", binary.testSnapshotsStayPut)
+	t.Run("what-ifs on a snapshot", binary.testWhatIfs)
+	t.Run("replace", binary.testReplace)
+	t.Run("from a cluster", binary.testFromCluster)
+	t.Run("volumes", binary.testVolumes)
+	t.Run("two configs", binary.testTwoConfigs)
+	t.Run("timeout", binary.testTimeout)
 	t.Run("errors", binary.testErrors)
 	t.Run("an awkward temporary directory", binary.testAwkwardTempDir)
 	t.Run("signals", binary.testSignals)
@@ -155,6 +160,9 @@ func (c cli) testErrors(t *testing.T) {
 		{"unknown flag", "simulate --fast -", "", "unknown flag: --fast"},
 		{"unknown format", "simulate -o xml -", "", `--output is "xml"`},
 		{"no step", "simulate", "", "no step given"},
+		{"a cluster's flag alone", "simulate --context prod -", "", "--context has no effect without --from-cluster"},
+		{"three configs", "simulate --config a --config b --config c -", "", "--config is given 3 times"},
+		{"missing config", "simulate --config gone.yaml -", "", "gone.yaml: no such file or directory"},
 		{"missing file", "simulate gone.yaml", "", "gone.yaml: no such file or directory"},
 		{"bad YAML", "simulate -", "a: [", "standard input: document 1: line 1:"},
 		{

@@ -1,25 +1,67 @@
 package scenario
 
 import (
-	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 	"k8s.io/client-go/kubernetes/scheme"
-	strictjson "sigs.k8s.io/json"
+
+	"evenkeel.dev/evenkeel/internal/manifest"
+	"evenkeel.dev/evenkeel/internal/simulate/adopt"
 )
 
-// hugeExponent matches a number such as 1e999999999, which Kubernetes would work out digit by digit.
-var hugeExponent = regexp.MustCompile(`[\d.][eE][-+]?\d{3,}("|$)`)
+type kind struct {
+	apiVersion string
+	namespaced bool
+	// inSnapshot is set for the kinds that a snapshot.Cluster holds.
+	inSnapshot bool
+}
+
+// simulated has the kinds that bear on scheduling.
+var simulated = map[string]kind{
+	"Node":                             {"v1", false, true},
+	"Namespace":                        {"v1", false, true},
+	"Pod":                              {"v1", true, true},
+	"ReplicationController":            {"v1", true, true},
+	"Service":                          {"v1", true, true},
+	"LimitRange":                       {"v1", true, true},
+	"PersistentVolume":                 {"v1", false, true},
+	"PersistentVolumeClaim":            {"v1", true, true},
+	"Deployment":                       {"apps/v1", true, true},
+	"ReplicaSet":                       {"apps/v1", true, true},
+	"StatefulSet":                      {"apps/v1", true, true},
+	"DaemonSet":                        {"apps/v1", true, true},
+	"Job":                              {"batch/v1", true, true},
+	"PodDisruptionBudget":              {"policy/v1", true, true},
+	"PriorityClass":                    {"scheduling.k8s.io/v1", false, true},
+	"RuntimeClass":                     {"node.k8s.io/v1", false, true},
+	"StorageClass":                     {"storage.k8s.io/v1", false, true},
+	"CSINode":                          {"storage.k8s.io/v1", false, true},
+	"CSIDriver":                        {"storage.k8s.io/v1", false, true},
+	"CSIStorageCapacity":               {"storage.k8s.io/v1", true, true},
+	"DeviceClass":                      {"resource.k8s.io/v1", false, true},
+	"ResourceSlice":                    {"resource.k8s.io/v1", false, true},
+	"ResourceClaim":                    {"resource.k8s.io/v1", true, true},
+	"MutatingAdmissionPolicy":          {"admissionregistration.k8s.io/v1", false, false},
+	"MutatingAdmissionPolicyBinding":   {"admissionregistration.k8s.io/v1", false, false},
+	"ValidatingAdmissionPolicy":        {"admissionregistration.k8s.io/v1", false, false},
+	"ValidatingAdmissionPolicyBinding": {"admissionregistration.k8s.io/v1", false, false},
+}
+
+// oldBudgets is what charts fall back to under `helm template`, which cannot ask a cluster.
+const oldBudgets = "policy/v1beta1"
+
+// Key identifies an object.
+type Key = adopt.Key
+
+// KeyOf needs an object of a Change, which has the namespace that its kind calls for.
+func KeyOf(u *unstructured.Unstructured) Key { return adopt.KeyOf(u) }
 
 // IsNode reports whether u is a Node.
 func IsNode(u *unstructured.Unstructured) bool { return u.GetKind() == "Node" }
@@ -35,21 +77,48 @@ func PodSpecPath(u *unstructured.Unstructured) []string {
 	return nil
 }
 
-// isSimulated is false for the kinds that nothing in the simulation would act on, and an error for
-// a kind that no cluster could have.
-func isSimulated(u *unstructured.Unstructured) (bool, error) {
-	version, err := schema.ParseGroupVersion(u.GetAPIVersion())
+// isSimulated is false for the kinds that nothing in the simulation would act on, known or not. It
+// is an error for what looks like a slip in writing one that is simulated.
+func isSimulated(raw manifest.Raw) (bool, error) {
+	version, err := schema.ParseGroupVersion(raw.APIVersion)
 	if err != nil {
-		return false, fmt.Errorf("apiVersion %q must be a version or group/version", u.GetAPIVersion())
+		return false, fmt.Errorf("apiVersion %q must be a version or group/version", raw.APIVersion)
 	}
-	if scheme.Scheme.Recognizes(version.WithKind(u.GetKind())) {
-		return u.GetKind() != "CronJob", nil
-	}
-	// The group of a custom resource has a dot.
-	if strings.Contains(version.Group, ".") && !scheme.Scheme.IsGroupRegistered(version.Group) {
+	want, known := simulated[raw.Kind]
+	switch {
+	case raw.APIVersion == want.apiVersion:
+		// A policy that takes parameters would refuse pods for want of them.
+		return want.inSnapshot || !(item{Raw: raw}).has("paramKind"), nil
+	case raw.APIVersion == oldBudgets && raw.Kind == "PodDisruptionBudget":
+		return true, nil
+	case strings.Contains(version.Group, ".") && !scheme.Scheme.IsGroupRegistered(version.Group):
+		// The group of a custom resource has a dot.
+		return false, nil
+	case known && strings.HasPrefix(want.apiVersion, version.Group+"/") && strings.Contains(version.Group, "."):
+		// Such as the beta of a resource.k8s.io kind, which this API server does not serve.
+		return false, nil
+	case known:
+		return false, fmt.Errorf("there is no such kind in apiVersion %q; use %s", raw.APIVersion, want.apiVersion)
+	case scheme.Scheme.Recognizes(version.WithKind(raw.Kind)):
 		return false, nil
 	}
-	return false, fmt.Errorf("there is no such kind in apiVersion %q", u.GetAPIVersion())
+	for _, name := range slices.Sorted(maps.Keys(simulated)) {
+		if isSlipFor(strings.ToLower(raw.Kind), strings.ToLower(name)) {
+			return false, fmt.Errorf("there is no such kind in apiVersion %q; did you mean %s?", raw.APIVersion, name)
+		}
+	}
+	return false, nil
+}
+
+// isSlipFor reports whether the words differ by one letter at most, or by two that changed places.
+func isSlipFor(a, b string) bool {
+	for a != "" && b != "" && a[0] == b[0] {
+		a, b = a[1:], b[1:]
+	}
+	for a != "" && b != "" && a[len(a)-1] == b[len(b)-1] {
+		a, b = a[:len(a)-1], b[:len(b)-1]
+	}
+	return len(a) <= 1 && len(b) <= 1 || len(a) == 2 && b == a[1:]+a[:1]
 }
 
 // checkFields refuses unknown fields and values of the wrong type, as kubectl does by default.
@@ -62,58 +131,9 @@ func checkFields(u *unstructured.Unstructured) error {
 	if err != nil {
 		return err
 	}
-	if hugeExponent.Match(data) {
-		if err := checkQuantities(u); err != nil {
-			return err
-		}
+	unknown, err := manifest.Unmarshal(data, typed)
+	if err == nil && len(unknown) > 0 {
+		err = utilerrors.NewAggregate(unknown)
 	}
-	unknown, err := strictjson.UnmarshalStrict(data, typed, strictjson.DisallowUnknownFields)
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf("%s: found %s, expected %s", mismatch.Field, mismatch.Value, mismatch.Type)
-	}
-	if err != nil {
-		return cmp.Or(checkQuantities(u), err)
-	}
-	if len(unknown) > 0 {
-		return utilerrors.NewAggregate(unknown)
-	}
-	return nil
-}
-
-// checkQuantities locates what the decoder reports with neither field nor value.
-func checkQuantities(u *unstructured.Unstructured) error {
-	if path, value := findBadQuantity(u.Object, ""); path != "" {
-		return fmt.Errorf("%s: %q is not a quantity such as 500m or 16Gi", path[1:], value)
-	}
-	return nil
-}
-
-func isQuantity(text string) bool {
-	if hugeExponent.MatchString(text) {
-		return false
-	}
-	_, err := resource.ParseQuantity(text)
-	return err == nil
-}
-
-func findBadQuantity(value any, path string) (badPath, badValue string) {
-	switch value := value.(type) {
-	case []any:
-		for i, item := range value {
-			if badPath, badValue = findBadQuantity(item, fmt.Sprintf("%s[%d]", path, i)); badPath != "" {
-				return badPath, badValue
-			}
-		}
-	case map[string]any:
-		holdsQuantities := slices.Contains([]string{"requests", "limits", "capacity", "allocatable"}, path[strings.LastIndex(path, ".")+1:])
-		for _, key := range slices.Sorted(maps.Keys(value)) {
-			if text, ok := value[key].(string); ok && holdsQuantities && !isQuantity(text) {
-				return path + "." + key, text
-			}
-			if badPath, badValue = findBadQuantity(value[key], path+"."+key); badPath != "" {
-				return badPath, badValue
-			}
-		}
-	}
-	return "", ""
+	return err
 }

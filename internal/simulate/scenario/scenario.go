@@ -12,20 +12,16 @@ import (
 	"strings"
 
 	"evenkeel.dev/evenkeel/internal/manifest"
-)
-
-// The annotations that the simulator reads, and removes.
-const (
-	// ReplicasAnnotation makes that many of a Node.
-	ReplicasAnnotation = "evenkeel.dev/replicas"
-	// ActionAnnotation holds an Action.
-	ActionAnnotation = "evenkeel.dev/action"
+	"evenkeel.dev/evenkeel/internal/snapshot"
 )
 
 // Stdin is the argument that stands for standard input.
 const Stdin = "-"
 
-// Action is what a step does with an object.
+// ClusterStep is the name of the step that loads a live cluster.
+const ClusterStep = "cluster"
+
+// Action is what the simulator does with an object. The annotation has more, which come down to these.
 type Action string
 
 // The actions.
@@ -33,6 +29,10 @@ const (
 	Apply  Action = "apply"
 	Delete Action = "delete"
 	Drain  Action = "drain"
+	// Patch merges the object into the stored one. A node's taints are added to its own.
+	Patch Action = "patch"
+	// Untaint is Patch, but removes the taints.
+	Untaint Action = "untaint"
 )
 
 // Change is one action on one object.
@@ -43,61 +43,91 @@ type Change struct {
 
 // Step is the content of one file.
 type Step struct {
-	Name    string
-	Changes []Change
+	Name string
+	// Snapshot, if set, holds objects that are to be stored as they are, before the changes.
+	Snapshot *snapshot.Cluster
+	Changes  []Change
 	// Notes says what was left out, or is likely to surprise.
 	Notes []string
 }
 
+// Options are the settings for reading a scenario. The zero value has the defaults.
+type Options struct {
+	// Namespace is for the manifests that name none. Unset, it is "default".
+	Namespace string
+	// Replace takes the movable pods of every snapshot off their nodes.
+	Replace bool
+	// ReadCluster, if set, gives the first step. It is called once the files have been parsed.
+	ReadCluster func(...snapshot.Kind) (*snapshot.Cluster, error)
+}
+
 // Load reads the steps that args name: files, folders of files, and Stdin.
-func Load(args []string, stdin io.Reader) ([]Step, error) {
+func Load(args []string, stdin io.Reader) ([]Step, error) { return Options{}.Load(args, stdin) }
+
+// Load is the function Load with these options.
+func (o Options) Load(args []string, stdin io.Reader) ([]Step, error) {
 	if i := slices.Index(args, Stdin); i >= 0 && slices.Contains(args[i+1:], Stdin) {
 		return nil, errors.New("standard input (-) can be only one of the steps")
 	}
-	l := loader{stdin: stdin}
+	var files []*file
 	for _, arg := range args {
-		if err := l.load(arg); err != nil {
+		more, err := readArgument(arg, stdin)
+		if err != nil {
 			return nil, err
 		}
+		files = append(files, more...)
 	}
-	return l.steps, nil
+	joinParts(files)
+
+	l := loader{Options: o, census: newCensus()}
+	var steps []Step
+	if o.ReadCluster != nil {
+		step, err := l.clusterStep()
+		if err != nil {
+			return nil, err
+		}
+		steps = append(steps, step)
+	}
+	for _, f := range files {
+		step, err := l.newStep(f)
+		if err != nil {
+			return nil, err
+		}
+		steps = append(steps, step)
+	}
+	if o.Replace && !slices.ContainsFunc(steps, func(s Step) bool { return s.Snapshot != nil }) {
+		return nil, errors.New("--replace needs running pods: give --from-cluster, or the output of kubectl get -o yaml as a step")
+	}
+	return steps, nil
 }
 
 type loader struct {
-	stdin  io.Reader
-	steps  []Step
-	census census
+	Options
+	census *census
+	// expanded is the size of what replicas and selectors have made of the manifests.
+	expanded int64
+	// generated counts the objects that were named from their generateName.
+	generated int
 }
 
-func (l *loader) load(arg string) error {
+func readArgument(arg string, stdin io.Reader) ([]*file, error) {
 	paths, err := expand(arg)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	found := 0
+	var files []*file
+	empty := true
 	for _, path := range paths {
-		objects, err := l.read(path)
+		f, err := readFile(path, stdin)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		found += len(objects)
-		step, err := l.newStep(filepath.Base(path), objects)
-		if err != nil {
-			return err
-		}
-		l.steps = append(l.steps, step)
+		files, empty = append(files, f), empty && len(f.items)+len(f.skipped) == 0
 	}
-	if found == 0 {
-		return fmt.Errorf("%s: holds no objects", displayName(arg))
+	if empty {
+		return nil, fmt.Errorf("%s: holds no objects", displayName(arg))
 	}
-	return nil
-}
-
-func (l *loader) read(path string) ([]manifest.Object, error) {
-	if path == Stdin {
-		return manifest.Read(displayName(path), l.stdin)
-	}
-	return manifest.ReadFile(path)
+	return files, nil
 }
 
 func displayName(path string) string {

@@ -27,7 +27,20 @@ func node(name, annotations, rest string) string {
 }
 
 func workload(kind, annotations, spec string) string {
-	return fmt.Sprintf("{apiVersion: apps/v1, kind: %s, metadata: {name: web, annotations: {%s}}, spec: {%s}}", kind, annotations, spec)
+	return fmt.Sprintf("{apiVersion: apps/v1, kind: %s, metadata: {name: web, annotations: {%s}}, spec: {selector: {}, %s}}", kind, annotations, spec)
+}
+
+func scale(replicas int) string {
+	return fmt.Sprintf("{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: %d}}", replicas)
+}
+
+// summary gives each change as "action name".
+func summary(changes []Change) string {
+	var parts []string
+	for _, change := range changes {
+		parts = append(parts, fmt.Sprint(change.Action, " ", change.GetName()))
+	}
+	return strings.Join(parts, ", ")
 }
 
 func TestAFolderStandsForItsManifestsInNameOrder(t *testing.T) {
@@ -61,10 +74,8 @@ func TestBadArguments(t *testing.T) {
 
 func TestReplicasHaveTheirOwnNamesAndHostnames(t *testing.T) {
 	for _, count := range []string{`"2"`, `2`} {
-		step := loadStep(t, `{apiVersion: v1, kind: Node, metadata: {name: w, labels: {kubernetes.io/hostname: w, pool: a},
-			annotations: {evenkeel.dev/replicas: `+count+`, evenkeel.dev/action: drain}}}`)
-		require.Len(t, step.Changes, 2)
-		require.Equal(t, Drain, step.Changes[1].Action)
+		step := loadStep(t, node("w", "evenkeel.dev/replicas: 3", ""), node("w", "evenkeel.dev/action: drain, evenkeel.dev/replicas: "+count, ""))
+		require.Equal(t, "drain w-0, drain w-1", summary(step.Changes[3:]))
 
 		step = loadStep(t, `{apiVersion: v1, kind: Node, metadata: {name: w, labels: {kubernetes.io/hostname: w, pool: a},
 			annotations: {evenkeel.dev/replicas: `+count+`}}}`)
@@ -80,6 +91,7 @@ func TestReplicasHaveTheirOwnNamesAndHostnames(t *testing.T) {
 
 func TestNodesGetWhatAKubeletWouldReport(t *testing.T) {
 	type resources = map[string]any
+	ready := []any{resources{"type": "Ready", "status": "True"}}
 	for name, test := range map[string]struct {
 		status                string
 		capacity, allocatable resources
@@ -93,7 +105,7 @@ func TestNodesGetWhatAKubeletWouldReport(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			step := loadStep(t, node("a", "", "status: {"+test.status+"}"), node("a", "", "spec: {unschedulable: true}"))
-			require.Equal(t, resources{"capacity": test.capacity, "allocatable": test.allocatable}, step.Changes[0].Object.Object["status"])
+			require.Equal(t, resources{"capacity": test.capacity, "allocatable": test.allocatable, "conditions": ready}, step.Changes[0].Object.Object["status"])
 			require.Equal(t, resources{"capacity": resources{}, "allocatable": resources{}}, step.Changes[1].Object.Object["status"],
 				"a later change must not resize the node")
 			require.Empty(t, step.Notes)
@@ -103,18 +115,65 @@ func TestNodesGetWhatAKubeletWouldReport(t *testing.T) {
 
 func TestNotes(t *testing.T) {
 	custom := "{apiVersion: monitoring.coreos.com/v1, kind: ServiceMonitor, metadata: {name: a}}"
-	step := loadStep(t, custom, custom, "{apiVersion: batch/v1, kind: CronJob}", node("bare", "", ""))
+	step := loadStep(t, custom, custom, "{apiVersion: batch/v1, kind: CronJob}", node("bare", "", ""),
+		"{apiVersion: v1, kind: Secret, data: 5}", "{apiVersion: policy/v1beta1, kind: PodSecurityPolicy}", "{apiVersion: longhorn.io/v1beta2, kind: Node}")
 	require.Len(t, step.Changes, 1)
 	require.Equal(t, []string{
 		`Node "bare" has no cpu under status.capacity or status.allocatable`,
-		"skipped kinds that are not simulated: 1 CronJob, 2 ServiceMonitor",
+		"skipped kinds that are not simulated: 1 CronJob, 1 Node, 1 PodSecurityPolicy, 1 Secret, 2 ServiceMonitor",
 	}, step.Notes)
 }
 
-func TestFieldsOfAnotherClusterAreDropped(t *testing.T) {
-	step := loadStep(t, `{apiVersion: v1, kind: Pod, status: {phase: Running},
-		metadata: {name: a, uid: x, resourceVersion: "5", ownerReferences: [{name: b}], managedFields: [{manager: c}]}}`)
-	require.Equal(t, map[string]any{"apiVersion": "v1", "kind": "Pod", "metadata": map[string]any{"name": "a"}}, step.Changes[0].Object.Object)
+func TestWhatChartsEmit(t *testing.T) {
+	steps, err := Options{Namespace: "shop"}.Load([]string{Stdin}, strings.NewReader(`
+{apiVersion: policy/v1beta1, kind: PodDisruptionBudget, metadata: {name: old}, spec: {minAvailable: 1, selector: {}}}
+---
+{apiVersion: v1, kind: Service, metadata: {name: dns, namespace: system}, spec: {clusterIP: 172.20.0.10, selector: {app: dns}}}
+---
+{apiVersion: batch/v1, kind: Job, metadata: {generateName: migrate-, annotations: null}}
+---
+{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: high, namespace: shop}, value: 1}`))
+	require.NoError(t, err)
+	changes := steps[0].Changes
+	require.Equal(t, "policy/v1", changes[0].GetAPIVersion())
+	require.Equal(t, map[string]any{"minAvailable": int64(1)}, changes[0].Object.Object["spec"], "the old empty selector chose no pod")
+	require.Equal(t, map[string]any{"clusterIP": "None", "selector": map[string]any{"app": "dns"}}, changes[1].Object.Object["spec"])
+	require.Equal(t, Key{Kind: "Service", Namespace: "system", Name: "dns"}, KeyOf(changes[1].Unstructured))
+	require.Equal(t, Key{Kind: "Job", Namespace: "shop", Name: "migrate-1"}, KeyOf(changes[2].Unstructured))
+	require.Equal(t, Key{Kind: "PriorityClass", Name: "high"}, KeyOf(changes[3].Unstructured))
+}
+
+func TestASelectorFollowsTheLabelsThroughTheSteps(t *testing.T) {
+	labelled := func(name, labels, annotations string) string {
+		return fmt.Sprintf("{apiVersion: v1, kind: Node, metadata: {name: %q, labels: {%s}, annotations: {%s}}}", name, labels, annotations)
+	}
+	step := loadStep(t,
+		labelled("a", "zone: one", "evenkeel.dev/replicas: 4"), labelled("b", "zone: two", ""),
+		labelled("a-0", "", ""), labelled("a-1", "zone: null", "evenkeel.dev/action: patch"), labelled("a-2", "", "evenkeel.dev/action: delete"),
+		labelled("", "zone: one", "evenkeel.dev/selector: zone=two"),
+		labelled("", "", "evenkeel.dev/selector: zone=one, evenkeel.dev/action: drain"))
+	require.Equal(t, "patch b, drain a-3, drain b", summary(step.Changes[8:]))
+}
+
+func TestANewNodeIsLikeItsModel(t *testing.T) {
+	step := loadStep(t, `{apiVersion: v1, kind: Node, metadata: {name: model, labels: {kubernetes.io/arch: arm64, zone: a}},
+		spec: {taints: [{key: gpu, effect: NoSchedule}]}, status: {capacity: {cpu: "8", memory: 8Gi}, allocatable: {cpu: "7"}}}`,
+		node("model", "evenkeel.dev/action: fail", ""),
+		`{apiVersion: v1, kind: Node, metadata: {name: new, labels: {zone: b}, annotations: {evenkeel.dev/like: model}}, status: {allocatable: {memory: 16Gi}}}`)
+	failed, err := AsNode(step.Changes[1].Unstructured)
+	require.NoError(t, err)
+	require.Len(t, failed.Spec.Taints, 2)
+
+	copied, err := AsNode(step.Changes[2].Unstructured)
+	require.NoError(t, err)
+	require.Equal(t, map[string]string{"kubernetes.io/arch": "arm64", "kubernetes.io/os": "linux", "kubernetes.io/hostname": "new", "zone": "b"}, copied.Labels)
+	require.Len(t, copied.Spec.Taints, 1, "the model's outage is not copied")
+	require.Equal(t, "7 16Gi 8 16Gi", fmt.Sprint(
+		copied.Status.Allocatable.Cpu(), copied.Status.Allocatable.Memory(), copied.Status.Capacity.Cpu(), copied.Status.Capacity.Memory()))
+}
+
+func TestAWorkloadWithoutItsSelectorIsAPatch(t *testing.T) {
+	require.Equal(t, "apply web, patch web", summary(loadStep(t, workload("Deployment", "", ""), scale(5)).Changes))
 }
 
 func TestBadObjects(t *testing.T) {
@@ -132,7 +191,18 @@ func TestBadObjects(t *testing.T) {
 		"replicas of a workload": {
 			[]string{workload("Deployment", "evenkeel.dev/replicas: '2'", "")}, "evenkeel.dev/replicas is for Nodes only",
 		},
-		"unknown action":        {[]string{node("w", "evenkeel.dev/action: reboot", "")}, `is "reboot"; it must be "delete" or "drain"`},
+		"unknown action":    {[]string{node("w", "evenkeel.dev/action: reboot", "")}, `is "reboot"; it must be one of delete, patch, restart, drain`},
+		"scaling nothing":   {[]string{scale(3)}, `no step before it makes one of that name in namespace "default"`},
+		"scaling too far":   {[]string{workload("Deployment", "", ""), scale(999999999)}, "above the limit of 300000"},
+		"draining nothing":  {[]string{node("w", "evenkeel.dev/action: drain", "")}, `no step before it makes a node "w"`},
+		"selecting nothing": {[]string{node("w", "evenkeel.dev/selector: zone=z", "")}, `no node matches "zone=z"`},
+		"bad selector":      {[]string{node("w", "evenkeel.dev/selector: 'zone: z'", "")}, "evenkeel.dev/selector: "},
+		"missing model":     {[]string{node("w", "evenkeel.dev/like: gone", "")}, `there is no node "gone"`},
+		"no taint to add":   {[]string{node("w", "", ""), node("w", "evenkeel.dev/action: taint", "")}, "spec.taints must list"},
+		"restarting a node": {[]string{node("w", "evenkeel.dev/action: restart", "")}, "can be restarted"},
+		"a node too large to repeat": {
+			[]string{node("w", "evenkeel.dev/replicas: 10000, a: "+strings.Repeat("x", 100_000), "")}, "more than the limit of 512 MiB of nodes",
+		},
 		"draining a workload":   {[]string{workload("Deployment", "evenkeel.dev/action: drain", "")}, "only a Node can be drained"},
 		"misspelt kind":         {[]string{workload("Deploymnet", "", "")}, `Deploymnet "web": there is no such kind in apiVersion "apps/v1"`},
 		"misspelt group":        {[]string{"{apiVersion: app/v1, kind: Deployment}"}, `no such kind in apiVersion "app/v1"`},
@@ -158,4 +228,19 @@ func TestLimitsApplyToOneMoment(t *testing.T) {
 	require.NoError(t, err)
 	_, err = load(large, other)
 	require.ErrorContains(t, err, "takes the cluster to 400000 pods")
+}
+
+func TestDaemonSetsCountOnTheNodesThatTheySelect(t *testing.T) {
+	scenario := func(nodeSelector string) []string {
+		documents := []string{node("w", "evenkeel.dev/replicas: 1000", "")}
+		for i := range 301 {
+			set := workload("DaemonSet", "", "template: {spec: {nodeSelector: {"+nodeSelector+"}}}")
+			documents = append(documents, strings.Replace(set, "web", fmt.Sprint("agent-", i), 1))
+		}
+		return documents
+	}
+	_, err := load(scenario("gpu: present")...)
+	require.NoError(t, err)
+	_, err = load(scenario("")...)
+	require.EqualError(t, err, "standard input: 301 DaemonSets on 1000 nodes take the cluster above the limit of 300000 pods")
 }

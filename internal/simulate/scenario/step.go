@@ -1,138 +1,184 @@
 package scenario
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"maps"
+	"path/filepath"
 	"slices"
-	"strings"
 
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"evenkeel.dev/evenkeel/internal/manifest"
 )
 
-// serverFields are set by the cluster that an object was exported from, and mean nothing in another.
-// Without its owner references, an object is adopted by the controller whose selector it matches.
+// serverFields are set by the cluster that an object was exported from, and no manifest can change them.
 var serverFields = []string{
 	"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp",
 	"deletionGracePeriodSeconds", "managedFields", "selfLink", "ownerReferences",
 }
 
-func (l *loader) newStep(name string, objects []manifest.Object) (Step, error) {
-	step := Step{Name: name}
-	skipped := map[string]int{}
-	for _, object := range objects {
-		simulated, err := isSimulated(object.Unstructured)
-		switch {
-		case err != nil:
-		case simulated:
-			err = l.add(&step, object)
-		default:
-			skipped[object.GetKind()]++
-		}
-		if err != nil {
-			return Step{}, object.Wrap(err)
+func (l *loader) newStep(f *file) (Step, error) {
+	step := Step{Name: filepath.Base(f.path), Notes: f.notes}
+	items, err := l.takeSnapshot(&step, f)
+	if err != nil {
+		return Step{}, err
+	}
+	f.items = nil
+	for _, it := range items {
+		if err := l.add(&step, it); err != nil {
+			return Step{}, it.Wrap(err)
 		}
 	}
-	if len(skipped) > 0 {
-		var counts []string
-		for _, kind := range slices.Sorted(maps.Keys(skipped)) {
-			counts = append(counts, fmt.Sprintf("%d %s", skipped[kind], kind))
-		}
-		step.Notes = append(step.Notes, "skipped kinds that are not simulated: "+strings.Join(counts, ", "))
+	if err := l.census.checkDaemons(); err != nil {
+		return Step{}, fmt.Errorf("%s: %w", displayName(f.path), err)
+	}
+	if len(f.skipped) > 0 {
+		step.Notes = append(step.Notes, "skipped kinds that are not simulated: "+f.skipped.String())
 	}
 	return step, nil
 }
 
-func (l *loader) add(step *Step, object manifest.Object) error {
-	if err := checkMisplaced(object.Unstructured); err != nil {
-		return err
-	}
-	action, err := takeAction(object.Unstructured)
+func (l *loader) add(step *Step, it item) error {
+	changes, err := l.changesOf(it)
 	if err != nil {
 		return err
 	}
-	replicas, replicated, err := takeReplicas(object.Unstructured)
-	if err != nil {
-		return err
-	}
-	for _, field := range serverFields {
-		unstructured.RemoveNestedField(object.Object, "metadata", field)
-	}
-	if err := checkFields(object.Unstructured); err != nil {
-		return err
-	}
-	if object.GetName() == "" {
-		return errors.New("metadata.name is not set")
-	}
-
-	copies := []*unstructured.Unstructured{object.Unstructured}
-	if replicated {
-		copies = replicate(object.Unstructured, replicas)
-	}
-	roomless := false
-	for _, u := range copies {
-		isNew := !l.census.has(u)
-		if err := l.census.record(u, action); err != nil {
+	roomless := ""
+	for _, change := range changes {
+		isNew := !l.census.has(KeyOf(change.Unstructured))
+		if err := l.census.record(change); err != nil {
 			return err
 		}
-		if action == Apply {
-			complete(u, isNew)
-			roomless = roomless || isNew && IsNode(u) && !hasCPU(u)
+		if isNew && IsNode(change.Unstructured) && !hasCPU(change.Unstructured) {
+			roomless = cmp.Or(roomless, change.GetName())
 		}
-		step.Changes = append(step.Changes, Change{Object: manifest.Object{Unstructured: u, Source: object.Source}, Action: action})
 	}
-	if roomless {
-		step.Notes = append(step.Notes, fmt.Sprintf("Node %q has no cpu under status.capacity or status.allocatable", object.GetName()))
+	if roomless != "" {
+		step.Notes = append(step.Notes, fmt.Sprintf("Node %q has no cpu under status.capacity or status.allocatable", roomless))
 	}
+	step.Changes = append(step.Changes, changes...)
 	return nil
 }
+
+// changesOf returns a change for each object that a manifest stands for.
+func (l *loader) changesOf(it item) ([]Change, error) {
+	u, err := l.parse(it)
+	if err != nil {
+		return nil, err
+	}
+	d, err := takeDirectives(u)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkFields(u); err != nil {
+		return nil, err
+	}
+	names, err := l.targets(u, d)
+	if err != nil {
+		return nil, err
+	}
+	if err := l.copyNode(u, d.like); err != nil {
+		return nil, err
+	}
+	action, err := l.actionFor(u, d)
+	if err != nil {
+		return nil, err
+	}
+	if len(names) > 1 {
+		if l.expanded += int64(len(names) * max(len(it.JSON), minNodeSize)); l.expanded > maxExpanded {
+			return nil, fmt.Errorf("with the steps before it, stands for more than the limit of %d MiB of nodes", maxExpanded>>20)
+		}
+		// Nodes with one hostname would be one spread domain.
+		unstructured.RemoveNestedField(u.Object, "metadata", "labels", v1.LabelHostname)
+	}
+
+	changes := make([]Change, len(names))
+	for i, name := range names {
+		change := Change{Object: manifest.Object{Unstructured: u.DeepCopy(), Source: it.Source}, Action: action}
+		change.SetName(name)
+		if err := l.complete(change); err != nil {
+			return nil, err
+		}
+		changes[i] = change
+	}
+	return changes, nil
+}
+
+func (l *loader) parse(it item) (*unstructured.Unstructured, error) {
+	u := &unstructured.Unstructured{}
+	if err := utiljson.Unmarshal(it.JSON, &u.Object); err != nil {
+		return nil, err
+	}
+	u.SetAPIVersion(simulated[it.Kind].apiVersion)
+	u.SetKind(it.Kind)
+	for _, field := range serverFields {
+		unstructured.RemoveNestedField(u.Object, "metadata", field)
+	}
+	if !IsNode(u) {
+		delete(u.Object, "status")
+	}
+	if selector, _, _ := unstructured.NestedMap(u.Object, "spec", "selector"); it.APIVersion == oldBudgets && len(selector) == 0 {
+		// In that version an empty selector chose no pod.
+		unstructured.RemoveNestedField(u.Object, "spec", "selector")
+	}
+	return u, nil
+}
+
+// targets returns the names that u stands for, and gives it the namespace that its kind calls for.
+func (l *loader) targets(u *unstructured.Unstructured, d directive) ([]string, error) {
+	namespace := ""
+	if simulated[u.GetKind()].namespaced {
+		namespace = cmp.Or(u.GetNamespace(), l.Namespace, metav1.NamespaceDefault)
+	}
+	u.SetNamespace(namespace)
+	switch {
+	case d.selector != nil:
+		names := l.census.selectNodes(d.selector)
+		if len(names) == 0 {
+			return nil, fmt.Errorf("%s: no node matches %q", SelectorAnnotation, d.selector)
+		}
+		return names, nil
+	case u.GetName() == "" && u.GetGenerateName() != "" && d.action == "":
+		l.generated++
+		return []string{fmt.Sprint(u.GetGenerateName(), l.generated)}, nil
+	case u.GetName() == "":
+		return nil, errors.New("metadata.name is not set")
+	case d.replicas == nil:
+		return []string{u.GetName()}, nil
+	}
+	unstructured.RemoveNestedField(u.Object, "metadata", "labels", v1.LabelHostname)
+	names := make([]string, *d.replicas)
+	for i := range names {
+		names[i] = fmt.Sprintf("%s-%d", u.GetName(), i)
+	}
+	return names, nil
+}
+
+// declaredKinds come only from the input. A controller may make an object of any other kind.
+var declaredKinds = []string{"Node", "Deployment", "StatefulSet", "DaemonSet", "Job"}
 
 // complete fills in what a real cluster would, and takes out waiting.
-func complete(u *unstructured.Unstructured, isNew bool) {
-	if IsNode(u) {
-		completeNode(u, isNew)
-		return
+func (l *loader) complete(change Change) error {
+	u := change.Unstructured
+	if change.Action != Apply && slices.Contains(declaredKinds, u.GetKind()) && !l.census.has(KeyOf(u)) {
+		if namespace := u.GetNamespace(); namespace != "" {
+			return fmt.Errorf("not found: no step before it makes one of that name in namespace %q", namespace)
+		}
+		return fmt.Errorf("not found: no step before it makes a node %q", u.GetName())
 	}
-	delete(u.Object, "status")
-	if PodSpecPath(u) != nil {
+	switch {
+	case IsNode(u):
+		return completeNode(change, l.census.nodes[u.GetName()])
+	case u.GetKind() == "Service":
+		// The scheduler reads only the selector, and addresses from another cluster would be refused.
+		selector, _, _ := unstructured.NestedFieldNoCopy(u.Object, "spec", "selector")
+		u.Object["spec"] = map[string]any{"clusterIP": v1.ClusterIPNone, "selector": selector}
+	case PodSpecPath(u) != nil:
 		unstructured.RemoveNestedField(u.Object, "spec", "minReadySeconds")
 	}
-}
-
-// checkMisplaced refuses the simulator's annotations as labels, where they would do nothing.
-func checkMisplaced(u *unstructured.Unstructured) error {
-	for _, key := range []string{ReplicasAnnotation, ActionAnnotation} {
-		if _, found, _ := unstructured.NestedFieldNoCopy(u.Object, "metadata", "labels", key); found {
-			return fmt.Errorf("%s must be an annotation, not a label", key)
-		}
-	}
 	return nil
-}
-
-// takeAnnotation removes an annotation and returns it as text, even if YAML made a number of it.
-func takeAnnotation(u *unstructured.Unstructured, key string) (string, bool) {
-	value, found, err := unstructured.NestedFieldNoCopy(u.Object, "metadata", "annotations", key)
-	if err != nil || !found {
-		return "", false
-	}
-	unstructured.RemoveNestedField(u.Object, "metadata", "annotations", key)
-	if value == nil {
-		return "", true
-	}
-	return strings.TrimSpace(fmt.Sprint(value)), true
-}
-
-func takeAction(u *unstructured.Unstructured) (Action, error) {
-	text, found := takeAnnotation(u, ActionAnnotation)
-	switch action := Action(text); {
-	case !found:
-		return Apply, nil
-	case action == Drain && !IsNode(u):
-		return "", fmt.Errorf("%s: only a Node can be drained", ActionAnnotation)
-	case action == Drain, action == Delete:
-		return action, nil
-	}
-	return "", fmt.Errorf("%s is %q; it must be %q or %q", ActionAnnotation, text, Delete, Drain)
 }

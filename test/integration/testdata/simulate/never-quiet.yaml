@@ -1,6 +1,6 @@
 # Nothing removes the finalizer, so the namespace never finishes being deleted.
 apiVersion: v1
-kind: ConfigMap
+kind: Service
 metadata: {name: stuck, namespace: stuck, finalizers: [example.com/never]}
 ---
 apiVersion: v1

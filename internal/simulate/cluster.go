@@ -1,0 +1,120 @@
+package simulate
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/klog/v2"
+
+	"evenkeel.dev/evenkeel/internal/controlplane"
+	"evenkeel.dev/evenkeel/internal/controlplane/kubelet"
+	"evenkeel.dev/evenkeel/internal/simulate/adopt"
+	"evenkeel.dev/evenkeel/internal/snapshot"
+)
+
+// housekeepingPeriod is for a cluster that is kept running.
+const housekeepingPeriod = 250 * time.Millisecond
+
+// cluster is a running control plane with one scheduler under test.
+type cluster struct {
+	scheduler Scheduler
+	options   Options
+	plane     *controlplane.ControlPlane
+	client    kubernetes.Interface
+	applier   *applier
+	components
+
+	progress progress
+	// waitingFor is the latest reason why the cluster was not quiet.
+	waitingFor string
+}
+
+// components are what acts on the cluster. The zero value is stopped.
+type components struct {
+	running *controlplane.Scheduler
+	view    *view
+	volumes *volumes
+	starts  *starts
+	stop    func()
+}
+
+func (c *cluster) connect() (err error) {
+	if c.client, err = kubernetes.NewForConfig(controlplane.Protobuf(c.plane.Config())); err != nil {
+		return err
+	}
+	c.applier, err = newApplier(c.plane.Config(), c.client)
+	return err
+}
+
+// restore leaves the components stopped. Had they seen half of the snapshot, they would have made
+// the pods that they missed, and collected those whose owner was yet to come.
+func (c *cluster) restore(ctx context.Context, objects *snapshot.Cluster) error {
+	if c.stop != nil {
+		c.stop()
+		c.components = components{}
+	}
+	for _, kind := range snapshot.Kinds() {
+		list := objects.Objects(kind)
+		c.announce(fmt.Sprintf("loading %d %s", len(list), kind))
+		if err := controlplane.Restore(ctx, c.plane, kind.Resource(), list); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// startComponents has them run until ctx ends, unless they already do.
+func (c *cluster) startComponents(ctx context.Context) error {
+	if c.stop != nil {
+		return nil
+	}
+	c.announce("starting the controllers and the scheduler")
+	config := c.plane.Config()
+	controllers, err := controlplane.StartControllersWith(ctx, config, adopt.HoldRollouts)
+	if err != nil {
+		return err
+	}
+	if c.view, err = newView(controllers.Informers); err != nil {
+		return err
+	}
+	c.volumes = newVolumes(controllers.Informers)
+	if c.starts, err = watchStarts(controllers.Informers, c.options.StartupDelay); err != nil {
+		return err
+	}
+	kubelets, err := kubelet.Start(ctx, c.client, controllers.Informers, kubelet.Hold{StartupDelay: c.options.StartupDelay})
+	if err != nil {
+		return err
+	}
+	spec := c.scheduler.Spec
+	spec.CatchAll = c.scheduler.mainProfile().SchedulerName
+	spec.Observe, spec.DropEvents = c.view.onEvent, c.options.Keep == nil
+	if c.running, err = controlplane.StartScheduler(ctx, config, spec); err != nil {
+		return fmt.Errorf("%s: %w", c.scheduler.Name, err)
+	}
+	c.stop = func() {
+		c.running.Stop()
+		kubelets.Stop()
+		controllers.Stop()
+	}
+	return nil
+}
+
+// keep calls use, and meanwhile does the chores that are otherwise done as a step settles.
+func (c *cluster) keep(ctx context.Context, use func() error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	var chores sync.WaitGroup
+	chores.Go(func() {
+		wait.UntilWithContext(ctx, func(ctx context.Context) {
+			if err := c.keepHouse(ctx); err != nil {
+				klog.FromContext(ctx).Error(err, "Housekeeping failed, and will be tried again")
+			}
+		}, housekeepingPeriod)
+	})
+	defer chores.Wait()
+	defer cancel()
+	return use()
+}

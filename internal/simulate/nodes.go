@@ -1,0 +1,77 @@
+package simulate
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/util/retry"
+	"k8s.io/klog/v2"
+
+	"evenkeel.dev/evenkeel/internal/simulate/adopt"
+	"evenkeel.dev/evenkeel/internal/simulate/scenario"
+)
+
+// patch carries out a Patch or an Untaint. The API would replace a node's taints as one list.
+func (c *cluster) patch(ctx context.Context, u *unstructured.Unstructured, action scenario.Action) error {
+	if !scenario.IsNode(u) {
+		return c.applier.merge(ctx, u)
+	}
+	given, err := scenario.AsNode(u)
+	if err != nil {
+		return err
+	}
+	if len(given.Spec.Taints) > 0 {
+		unstructured.RemoveNestedField(u.Object, "spec", "taints")
+		err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+			node, err := c.client.CoreV1().Nodes().Get(ctx, given.Name, metav1.GetOptions{})
+			if err != nil {
+				return err
+			}
+			node.Spec.Taints = scenario.ChangeTaints(node.Spec.Taints, given.Spec.Taints, action)
+			_, err = c.client.CoreV1().Nodes().Update(ctx, node, metav1.UpdateOptions{})
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return c.applier.merge(ctx, u)
+}
+
+// vacateLostNodes skips the five minutes for which pods tolerate a node that b has marked as down.
+func (c *cluster) vacateLostNodes(ctx context.Context, b batch) ([]string, error) {
+	lost := map[string]v1.Taint{}
+	for _, change := range b {
+		if !scenario.IsNode(change.Unstructured) {
+			continue
+		}
+		node, err := scenario.AsNode(change.Unstructured)
+		if err != nil {
+			return nil, err
+		}
+		if i := slices.IndexFunc(node.Spec.Taints, adopt.IsOutage); i >= 0 {
+			lost[node.Name] = node.Spec.Taints[i]
+		}
+	}
+	if len(lost) == 0 {
+		return nil, nil
+	}
+	leaving := slices.DeleteFunc(c.view.pods.list(), func(pod *v1.Pod) bool {
+		taint, isLost := lost[pod.Spec.NodeName]
+		return !isLost || slices.ContainsFunc(pod.Spec.Tolerations, func(t v1.Toleration) bool {
+			return t.TolerationSeconds == nil && t.ToleratesTaint(klog.FromContext(ctx), &taint, false)
+		})
+	})
+	if len(leaving) == 0 {
+		return nil, nil
+	}
+	if err := c.deletePods(ctx, leaving); err != nil {
+		return nil, err
+	}
+	note := fmt.Sprintf("%d node(s) are down; their pods were removed at once, where a real cluster waits for minutes", len(lost))
+	return []string{note}, c.settle(ctx)
+}
