@@ -118,6 +118,11 @@ func cleanupClient(rules *clientcmd.ClientConfigLoadingRules) (kubernetes.Interf
 // run succeeds only when the nodes have been found clean a while after the scheduler was stopped.
 func (c *cleanup) run(ctx context.Context) error {
 	for round := range cleanupRounds {
+		if round > 0 {
+			if err := sleep(ctx, cleanupSettle); err != nil {
+				return fmt.Errorf("checking that the signal stays off: %w", err)
+			}
+		}
 		waited, err := c.waitForScheduler(ctx)
 		if err != nil {
 			return err
@@ -129,9 +134,6 @@ func (c *cleanup) run(ctx context.Context) error {
 		if round > 0 && !waited && cleaned == 0 {
 			c.say("No node carries the autoscaler signal.")
 			return nil
-		}
-		if err := sleep(ctx, cleanupSettle); err != nil {
-			return fmt.Errorf("checking that the signal stays off: %w", err)
 		}
 	}
 	return fmt.Errorf("the signal keeps coming back: a scheduler with a lease other than %s has signalAutoscaler on", c.lease)

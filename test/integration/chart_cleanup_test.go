@@ -3,9 +3,15 @@ package integration
 import (
 	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -15,7 +21,11 @@ import (
 	v1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/cert"
 
+	"evenkeel.dev/evenkeel/internal/controlplane"
 	tc "evenkeel.dev/evenkeel/internal/testcluster"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
@@ -30,6 +40,35 @@ const (
 func chartMarks(node *v1.Node) [3]bool {
 	tainted := slices.ContainsFunc(node.Spec.Taints, func(taint v1.Taint) bool { return taint.Key == wellknown.FullTaint })
 	return [3]bool{tainted, metav1.HasLabel(node.ObjectMeta, chartProtected), metav1.HasAnnotation(node.ObjectMeta, chartDoNotDisrupt)}
+}
+
+// chartRetainting returns the kubeconfig of a proxy that puts the taint back on a node after each of
+// the first so many patches, before the client hears of their success.
+func chartRetainting(t *testing.T, c *tc.Cluster, node string, times int32) string {
+	target, err := url.Parse(c.Config.Host)
+	require.NoError(t, err)
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	proxy.Transport, err = rest.TransportFor(rest.AnonymousClientConfig(c.Config))
+	require.NoError(t, err)
+	var patches atomic.Int32
+	proxy.ModifyResponse = func(response *http.Response) error {
+		if response.Request.Method != http.MethodPatch || patches.Add(1) > times {
+			return nil
+		}
+		taint := fmt.Appendf(nil, `{"spec": {"taints": [{"key": %q, "effect": "NoSchedule"}]}}`, wellknown.FullTaint)
+		_, err := c.Client.CoreV1().Nodes().Patch(c.Ctx, node, types.MergePatchType, taint, metav1.PatchOptions{})
+		return err
+	}
+	server := httptest.NewTLSServer(proxy)
+	t.Cleanup(server.Close)
+
+	config := rest.CopyConfig(c.Config)
+	config.Host = server.URL
+	config.CAData, err = cert.EncodeCertificates(server.Certificate())
+	require.NoError(t, err)
+	path := filepath.Join(t.TempDir(), "kubeconfig")
+	require.NoError(t, controlplane.WriteKubeconfig(config, path))
+	return path
 }
 
 func TestChartCleanupCommand(t *testing.T) {
@@ -111,16 +150,15 @@ func TestChartCleanupCommand(t *testing.T) {
 	t.Run("removes a signal that lands late", func(t *testing.T) {
 		c := cluster.For(t)
 		c.CreateNodes(tc.Node("late", full))
-		process := cleanup(t)
-		c.Wait("the first removal", func() error {
-			if marks := chartMarks(c.GetNode("late")); marks[0] {
-				return fmt.Errorf("%v", marks)
-			}
-			return nil
-		})
-		c.UpdateNode("late", full)
-		assert.Equal(t, 2, strings.Count(process.succeeds(t), "Removed the signal from node late."))
+		output := cleanup(t, "--kubeconfig", chartRetainting(t, c, "late", 1)).succeeds(t)
+		assert.Equal(t, 2, strings.Count(output, "Removed the signal from node late."))
 		assert.Zero(t, chartMarks(c.GetNode("late")))
+	})
+
+	t.Run("gives up on a signal that keeps coming back", func(t *testing.T) {
+		c := cluster.For(t)
+		c.CreateNodes(tc.Node("contested", full))
+		assert.Contains(t, cleanup(t, "--kubeconfig", chartRetainting(t, c, "contested", 100)).fails(t), "the signal keeps coming back")
 	})
 
 	t.Run("names a bad flag", func(t *testing.T) {

@@ -18,6 +18,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"sigs.k8s.io/yaml"
@@ -140,14 +141,14 @@ func TestChartRefusesBadValues(t *testing.T) {
 		"spread: {defaultConstraints: [{maxSkew: 1, topologyKey: zone, whenUnsatisfiable: ScheduleAnyway}]}": "defaultingType=List",
 	} {
 		_, err := chartTemplate(t, values)
-		assert.ErrorContains(t, err, fault, values)
+		require.ErrorContains(t, err, fault, values)
 	}
 }
 
 func TestChartAsksAboutKarpenter(t *testing.T) {
 	for _, api := range []string{"karpenter.sh/v1", "karpenter.sh/v1beta1/NodePool"} {
 		_, err := chartTemplate(t, "density: {maxPods: 50, mode: Enforce}", "--api-versions", api)
-		assert.ErrorContains(t, err, "This cluster has Karpenter")
+		require.ErrorContains(t, err, "This cluster has Karpenter")
 	}
 	_, question := chartTemplate(t, "", "--api-versions=karpenter.sh/v1")
 	for _, answer := range []string{"density.signalAutoscaler=true", "density.mode=Warn", "density.signalAutoscaler=false"} {
@@ -242,6 +243,27 @@ affinity: {podAntiAffinity: {}}
 
 	digest := "sha256:" + strings.Repeat("0", 64)
 	assert.Equal(t, "evenkeel@"+digest, template("image: {digest: '" + digest + "'}").Spec.Containers[0].Image)
+}
+
+func TestChartMonitoringOptions(t *testing.T) {
+	defaults := chartRender(t, "")
+	for _, kind := range []string{"ServiceMonitor", "PrometheusRule", "Secret"} {
+		assert.Empty(t, defaults.names(kind))
+	}
+
+	objects := chartRender(t, `
+replicas: 1
+metrics:
+  readers: [{kind: ServiceAccount, name: scraper, namespace: monitoring}]
+  prometheusRule: {enabled: true, disabled: [EvenkeelStalled]}
+`)
+	assert.Equal(t, []rbacv1.Subject{{Kind: "ServiceAccount", Name: "scraper", Namespace: "monitoring"}},
+		chartObject[rbacv1.ClusterRoleBinding](t, objects, "ClusterRoleBinding", "evenkeel-metrics").Subjects)
+	rules, err := chartObject[unstructured.Unstructured](t, objects, "PrometheusRule", "evenkeel").MarshalJSON()
+	require.NoError(t, err)
+	assert.Contains(t, string(rules), "EvenkeelNoLeader")
+	assert.NotContains(t, string(rules), "EvenkeelNoStandby")
+	assert.NotContains(t, string(rules), "EvenkeelStalled")
 }
 
 func TestChartPlainYAMLHasNotDrifted(t *testing.T) {

@@ -1,7 +1,8 @@
-# For `make test-alerts`. Samples are a minute apart.
+# For `make test-alerts`.
 rule_files: [../../../../manifests/chart/files/alerts.yaml]
 tests:
 - name: a healthy pair with passing troubles raises nothing
+  interval: 1m
   input_series:
   - {series: 'leader_election_master_status{job="evenkeel",instance="a"}', values: 1x20 0x39}
   - {series: 'leader_election_master_status{job="evenkeel",instance="b"}', values: 0x21 1x38}
@@ -22,12 +23,14 @@ tests:
   - {expr: 'count_over_time(ALERTS{alertstate="firing"}[1h])', eval_time: 1h, exp_samples: []}
 
 - name: nothing is scraped
+  interval: 1m
   promql_expr_test:
   - expr: count by (alertname) (ALERTS{alertstate="firing"})
     eval_time: 10m
     exp_samples: [{labels: '{alertname="EvenkeelNoLeader"}', value: 1}]
 
 - name: two standbys
+  interval: 1m
   input_series:
   - {series: 'leader_election_master_status{job="evenkeel",instance="a"}', values: 0x10}
   - {series: 'leader_election_master_status{job="evenkeel",instance="b"}', values: 0x10}
@@ -37,6 +40,7 @@ tests:
     exp_samples: [{labels: '{alertname="EvenkeelNoLeader"}', value: 1}]
 
 - name: a lone leader with every lasting trouble
+  interval: 1m
   input_series:
   - {series: 'leader_election_master_status{job="evenkeel",instance="a"}', values: 1x60}
   - {series: 'scheduler_schedule_attempts_total{job="evenkeel",instance="a",profile="evenkeel",result="error"}', values: 0+1x60}
@@ -60,6 +64,7 @@ tests:
     - {labels: '{alertname="EvenkeelSoftSkewExceeded"}', value: 1}
 
 - name: the leader stops taking pods
+  interval: 1m
   input_series:
   - {series: 'leader_election_master_status{job="evenkeel",instance="a"}', values: 1x30}
   - {series: 'scheduler_pending_pods{job="evenkeel",instance="a",queue="active"}', values: 7x30}
