@@ -3,6 +3,8 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -71,6 +73,9 @@ func (k *kubeFlags) fellBack(cfg *rest.Config) bool {
 	return true
 }
 
+// softMemoryLimit keeps the heap of the largest clusters, some 2 GiB, from doubling between collections.
+const softMemoryLimit = 3 << 30
+
 // source is the cluster that a command reads: a live one, or a snapshot of one.
 type source struct {
 	kube  *kubeFlags
@@ -99,6 +104,9 @@ func (s *source) namespace() (string, error) {
 
 // read returns the whole of a snapshot, or the given kinds of a live cluster.
 func (s *source) read(cmd *cobra.Command, kinds ...snapshot.Kind) (*snapshot.Cluster, error) {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(softMemoryLimit)
+	}
 	if !s.live() {
 		if flag := s.kube.given(); flag != "" {
 			return nil, fmt.Errorf("%s is for a live cluster, and cannot go with -f", flag)

@@ -123,9 +123,8 @@ func (c chunk) toJSON() ([]byte, error) {
 		}
 		return c.parseYAML()
 	}
-	data := unindent(c.text)
-	if json.Valid(data) {
-		return data, nil
+	if json.Valid(c.text) {
+		return c.text, nil
 	}
 	if !c.follows {
 		if data, err := c.parseYAML(); err == nil {

@@ -134,13 +134,3 @@ func stringEnd(text []byte, start int) int {
 	}
 	return len(text)
 }
-
-// unindent drops JSON's indentation, which is two thirds of what kubectl writes. No string holds a
-// line end, so none changes.
-func unindent(text []byte) []byte {
-	out := make([]byte, 0, len(text)/2)
-	for line := range bytes.Lines(text) {
-		out = append(out, bytes.TrimLeft(line, " ")...)
-	}
-	return out
-}

@@ -53,6 +53,8 @@ func TestEveryFormGivesTheSameObjects(t *testing.T) {
 		"JSON stream":               jsonA + "\n" + jsonB,
 		"JSON with tabs":            strings.ReplaceAll(jsonA+jsonB, " ", "\n\t"),
 		"JSON between comments":     "# a\n" + jsonA + "\n# end\n---\n" + jsonB,
+		"indented JSON, then YAML":  "{\r\n    " + strings.ReplaceAll(jsonA[1:len(jsonA)-1], ", ", ",\r\n        ") + "\r\n}\r\n---\r\n" + nodeB,
+		"JSON with a long line":     "{\n" + strings.Repeat(" ", 200_000) + jsonA[1:] + "\n" + jsonB,
 		"JSON array":                "[" + jsonA + "," + jsonB + "]",
 		"List":                      `{"apiVersion": "v1", "kind": "List", "items": [` + jsonA + "," + jsonB + "]}",
 		"List as kubectl writes it": "apiVersion: v1\nitems:\n" + item(nodeA, "") + item(nodeB, "") + "kind: List\nmetadata: {}\n",

@@ -43,24 +43,66 @@ func readAll(r io.Reader, limit int64) ([]byte, error) {
 	if size > limit {
 		return nil, tooLarge
 	}
-	buffered := bufio.NewReader(io.LimitReader(r, limit+1))
+	limited := &io.LimitedReader{R: r, N: limit + 1}
+	buffered := bufio.NewReaderSize(limited, 1<<16)
 	// No encoding has a whole character of zeros. An error comes again with the next read.
-	if start, _ := buffered.Peek(buffered.Size()); bytes.Contains(start, make([]byte, 8)) {
+	start, _ := buffered.Peek(buffered.Size())
+	if bytes.Contains(start, make([]byte, 8)) {
 		return nil, errNotText
 	}
 	var data []byte
 	var err error
-	if size > 0 {
+	switch {
+	case bytes.HasPrefix(start, []byte("{\n")), bytes.HasPrefix(start, []byte("{\r\n")):
+		data, err = io.ReadAll(&unindenter{lines: buffered, atLineStart: true})
+	case size > 0:
 		buffer := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
 		_, err = buffer.ReadFrom(buffered)
 		data = buffer.Bytes()
-	} else {
+	default:
 		data, err = io.ReadAll(buffered)
 	}
-	if int64(len(data)) > limit {
+	if limited.N == 0 {
 		return nil, tooLarge
 	}
 	return data, err
+}
+
+// unindenter shortens JSON's indentation, which is two thirds of what kubectl writes, to one space.
+type unindenter struct {
+	lines               *bufio.Reader
+	pending             []byte
+	err                 error
+	atLineStart, inJSON bool
+}
+
+func (u *unindenter) Read(p []byte) (n int, err error) {
+	for n < len(p) {
+		if len(u.pending) == 0 {
+			if u.err != nil {
+				return n, u.err
+			}
+			u.next()
+		}
+		copied := copy(p[n:], u.pending)
+		n, u.pending = n+copied, u.pending[copied:]
+	}
+	return n, nil
+}
+
+func (u *unindenter) next() {
+	line, err := u.lines.ReadSlice('\n')
+	switch {
+	case !u.atLineStart || len(line) == 0:
+	case line[0] != ' ':
+		u.inJSON = string(bytes.TrimSpace(line)) == "{"
+	case u.inJSON:
+		line = line[len(line)-len(bytes.TrimLeft(line, " "))-1:]
+	}
+	u.pending, u.atLineStart = line, err == nil
+	if !errors.Is(err, bufio.ErrBufferFull) {
+		u.err = err
+	}
 }
 
 // readText returns r's content as UTF-8 with Unix line ends.
