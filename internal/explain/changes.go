@@ -1,0 +1,211 @@
+package explain
+
+import (
+	"cmp"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"evenkeel.dev/evenkeel/internal/offline"
+	"evenkeel.dev/evenkeel/pkg/wellknown"
+)
+
+// The search is bounded by these. A trial costs one PreFilter and the filters on one node.
+const (
+	maxGroupsTried   = 8
+	maxTrialsPerNode = 24
+	maxChanges       = 3
+)
+
+// drastic is the penalty of an edit that is a last resort.
+const drastic = 0.5
+
+// newNode is the name of a node that has yet to join.
+const newNode = "(new)"
+
+// edit is a step that can be tried out.
+type edit struct {
+	Step
+	// penalty adds to the size of a change, which is otherwise the gaps that it closes.
+	penalty float64
+	// standIn marks an edit that does not do what its step says, but only removes the obstacle.
+	standIn bool
+
+	// pod and node change a copy of the pod, and of the node that is to take it.
+	pod  func(*v1.Pod)
+	node func(*v1.Node)
+	// without are bound pods that leave, and with those that then arrive.
+	without, with []*v1.Pod
+}
+
+// plan is edits that aim at one node.
+type plan struct {
+	// node is as it was before any edit. It may be one that has yet to join.
+	node  *v1.Node
+	joins bool
+	edits []edit
+	size  float64
+	// cured names the failures that the edits answer, and so tells plans of a different kind apart.
+	cured string
+}
+
+func (p plan) and(f *Failure, cure int) plan {
+	p.edits = append(slices.Clip(p.edits), f.cures[cure])
+	p.size += f.gap + f.cures[cure].penalty
+	p.cured += f.Filter + "\x00"
+	return p
+}
+
+// try calls look with a cycle that began with the plan carried out.
+func (j *judge) try(p plan, look func(*hearing)) error {
+	pod, node := j.pod.DeepCopy(), p.node.DeepCopy()
+	var change offline.Change
+	for _, e := range p.edits {
+		if e.pod != nil {
+			e.pod(pod)
+		}
+		if e.node != nil {
+			e.node(node)
+		}
+		if e.node != nil || p.joins {
+			change.Node = node
+		}
+		change.Without, change.With = append(change.Without, e.without...), append(change.With, e.with...)
+	}
+	return j.scheduler.Suppose(change, func() error {
+		look(j.hear(pod))
+		return j.ctx.Err()
+	})
+}
+
+// search finds the plans that open one node. It cures the first failure in each known way, asks the
+// filters again, and goes on with what they then say: an edit can cure several failures, or cause one.
+type search struct {
+	*judge
+	trials int
+	found  []plan
+}
+
+// extend drops a plan whose last edit has not removed the failure that it was made for.
+func (s *search) extend(p plan, cured *Failure) error {
+	if s.trials++; s.trials > maxTrialsPerNode {
+		return nil
+	}
+	var left []Failure
+	if err := s.try(p, func(h *hearing) { left = append(h.blockers(), h.failures(s.scheduler.Node(p.node.Name))...) }); err != nil {
+		return err
+	}
+	if len(left) == 0 {
+		s.found = append(s.found, p)
+		return nil
+	}
+	if cured != nil && slices.ContainsFunc(left, func(f Failure) bool { return f.Reason == cured.Reason }) {
+		return nil
+	}
+	for i := range left[0].cures {
+		if err := s.extend(p.and(&left[0], i), &left[0]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// changes returns the smallest changes that let the pod in: fewest steps first, then the least gap.
+// It tries the nearest node of each of the nearest groups. A new node like one of those comes last.
+func (j *judge) changes(result *Judgement) ([]Change, error) {
+	if result.NodeCount == 0 {
+		return []Change{{Steps: []Step{{Text: "add a node"}}}}, nil
+	}
+	var nearest []string
+	for _, g := range result.Groups {
+		nearest = append(nearest, g.Nodes[0].Node)
+	}
+	// Only a gate is in the way.
+	if len(result.Feasible) > 0 {
+		nearest = []string{result.Target}
+	}
+	var plans, joining []plan
+	for i, name := range nearest {
+		if i >= maxGroupsTried && len(plans) > 0 || i >= 4*maxGroupsTried {
+			break
+		}
+		node := j.scheduler.Node(name).Node()
+		s := &search{judge: j}
+		if err := s.extend(plan{node: node}, nil); err != nil {
+			return nil, err
+		}
+		plans = append(plans, s.found...)
+		if len(joining) == 0 && len(result.Blockers) == 0 {
+			// With one trial left, the new node has to do as it is.
+			s = &search{judge: j, trials: maxTrialsPerNode - 1}
+			if err := s.extend(addNodeLike(node), nil); err != nil {
+				return nil, err
+			}
+			joining = s.found
+		}
+	}
+	return j.describe(append(choose(plans), joining...))
+}
+
+// addNodeLike plans an empty node of the same kind, without what befell the model after it joined.
+func addNodeLike(model *v1.Node) plan {
+	node := model.DeepCopy()
+	node.Name, node.UID, node.CreationTimestamp = newNode, newNode, metav1.Now()
+	if _, ok := node.Labels[v1.LabelHostname]; ok {
+		node.Labels[v1.LabelHostname] = node.Name
+	}
+	node.Spec.Unschedulable = false
+	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t v1.Taint) bool { return offline.IsOutage(t) || t.Key == wellknown.FullTaint })
+	return plan{node: node, joins: true, edits: []edit{{Step: Step{Text: "add a node like " + model.Name}}}}
+}
+
+// choose keeps the best of the plans with the fewest steps: first one for each kind of failure, and
+// then other cures for the same nodes.
+func choose(plans []plan) []plan {
+	order := func(a, b plan) int {
+		return cmp.Or(cmp.Compare(len(a.edits), len(b.edits)), cmp.Compare(a.size, b.size))
+	}
+	slices.SortStableFunc(plans, order)
+	var chosen []plan
+	for _, otherCures := range []bool{false, true} {
+		for _, p := range plans {
+			repeats := func(other plan) bool {
+				return p.includes(other) || p.cured == other.cured && (!otherCures || p.node != other.node)
+			}
+			if len(chosen) < maxChanges && len(p.edits) == len(plans[0].edits) && !slices.ContainsFunc(chosen, repeats) {
+				chosen = append(chosen, p)
+			}
+		}
+	}
+	slices.SortStableFunc(chosen, order)
+	return chosen
+}
+
+// includes reports whether p takes all the steps of other.
+func (p plan) includes(other plan) bool {
+	return !slices.ContainsFunc(other.edits, func(theirs edit) bool {
+		return !slices.ContainsFunc(p.edits, func(ours edit) bool { return ours.Step == theirs.Step })
+	})
+}
+
+func (j *judge) describe(plans []plan) ([]Change, error) {
+	var changes []Change
+	for _, p := range plans {
+		c := Change{Node: p.node.Name, Verified: true}
+		for _, e := range p.edits {
+			c.Steps, c.Verified = append(c.Steps, e.Step), c.Verified && !e.standIn
+		}
+		if err := j.try(p, func(h *hearing) {
+			for _, node := range j.scheduler.Nodes() {
+				if h.Refusal(node).IsSuccess() {
+					c.NodeCount++
+				}
+			}
+		}); err != nil {
+			return nil, err
+		}
+		changes = append(changes, c)
+	}
+	return changes, nil
+}

@@ -1,0 +1,195 @@
+package explain
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	fwk "k8s.io/kube-scheduler/framework"
+
+	"evenkeel.dev/evenkeel/internal/offline"
+	"evenkeel.dev/evenkeel/internal/snapshot"
+)
+
+// judge is one pod before one profile.
+type judge struct {
+	ctx       context.Context
+	scheduler *offline.Scheduler
+	cluster   *snapshot.Cluster
+	profile   *offline.Profile
+	rules     Rules
+	pod       *v1.Pod
+	state     State
+	// home is the node that the pod was taken off, if any.
+	home string
+}
+
+func (j *judge) judge() (Judgement, error) {
+	h := j.hear(j.pod)
+	result := Judgement{
+		Rules: j.rules, NodeCount: len(j.scheduler.Nodes()), Blockers: h.blockers(), Spread: h.spreads(),
+		Feasible: []Candidate{}, Changes: []Change{},
+	}
+	if j.rules == Evenkeel {
+		result.Profile = j.profile.Name()
+	}
+	feasible, outranked, misses := h.sortNodes()
+	if len(feasible) == 0 && result.NodeCount > 0 {
+		var err error
+		if result.Preemption, err = h.preemption(); err != nil {
+			return result, fmt.Errorf("deciding on preemption: %w", err)
+		}
+		// A soft constraint refuses them only for as long as a placeholder is expected to make way.
+		if result.Preemption.Node == "" && len(outranked) > 0 {
+			feasible, outranked, result.Preemption = outranked, nil, nil
+		}
+	}
+	for _, node := range outranked {
+		misses = append(misses, Miss{Node: node.Node().Name, Failures: h.softFailures(node)})
+	}
+	result.Groups = group(misses)
+	if err := result.score(h.Cycle, feasible); err != nil {
+		return result, fmt.Errorf("scoring the nodes: %w", err)
+	}
+	j.conclude(&result, len(h.Gates) > 0)
+
+	// These try changes, after which the cycle is no longer good.
+	if j.state != Pending || result.Verdict == Fits || result.Verdict == Waits || len(outranked) > 0 {
+		return result, nil
+	}
+	if p := result.Preemption; p != nil && p.Node == "" && len(h.PreFilter) == 0 {
+		if err := j.unblock(p); err != nil {
+			return result, err
+		}
+	}
+	changes, err := j.changes(&result)
+	result.Changes = append(result.Changes, changes...)
+	return result, err
+}
+
+// sortNodes divides the nodes into those that take the pod, those that only a soft constraint
+// refuses, and the rest.
+func (h *hearing) sortNodes() (feasible, outranked []fwk.NodeInfo, misses []Miss) {
+	for _, node := range h.scheduler.Nodes() {
+		switch {
+		case !h.Refusal(node).IsSuccess():
+			misses = append(misses, Miss{Node: node.Node().Name, Failures: h.failures(node)})
+		case h.Verdict(node).IsSuccess():
+			feasible = append(feasible, node)
+		default:
+			outranked = append(outranked, node)
+		}
+	}
+	return feasible, outranked, misses
+}
+
+func (j *Judgement) score(cycle *offline.Cycle, feasible []fwk.NodeInfo) error {
+	if len(feasible) == 0 {
+		return nil
+	}
+	scores, err := cycle.Scores(feasible)
+	for _, node := range scores {
+		c := Candidate{Node: node.Name, Score: node.TotalScore, Scores: map[string]int64{}}
+		for _, score := range node.Scores {
+			c.Scores[score.Name] = score.Score
+		}
+		j.Feasible = append(j.Feasible, c)
+	}
+	return err
+}
+
+// distance orders misses: by how many things are wrong, and then by how wrong they are.
+type distance struct {
+	failures int
+	gap      float64
+}
+
+func distanceOf(failures []Failure) (d distance) {
+	for i := range failures {
+		if f := &failures[i]; !f.echo {
+			// A gap above 1 stands for that many failures.
+			d.failures += max(1, int(f.gap))
+			d.gap += f.gap
+		}
+	}
+	return d
+}
+
+func group(misses []Miss) []Group {
+	slices.SortFunc(misses, func(a, b Miss) int {
+		x, y := distanceOf(a.Failures), distanceOf(b.Failures)
+		return cmp.Or(cmp.Compare(x.failures, y.failures), cmp.Compare(x.gap, y.gap), compareNames(a.Node, b.Node))
+	})
+	groups, index := []Group{}, map[string]int{}
+	for _, miss := range misses {
+		reasons := make([]string, len(miss.Failures))
+		for i, f := range miss.Failures {
+			reasons[i] = f.Reason
+		}
+		key := strings.Join(reasons, "\x00")
+		at, ok := index[key]
+		if !ok {
+			at, index[key] = len(groups), len(groups)
+			groups = append(groups, Group{Reasons: reasons})
+		}
+		groups[at].Nodes = append(groups[at].Nodes, miss)
+	}
+	return groups
+}
+
+// conclude sets the verdict, the target and the summary.
+func (j *judge) conclude(result *Judgement, gated bool) {
+	p := result.Preemption
+	none := "none of the " + count(result.NodeCount, "node") + " takes it"
+	if result.NodeCount == 1 {
+		none = "the only node does not take it"
+	}
+	switch {
+	case result.NodeCount == 0:
+		result.Verdict, result.Summary = Unschedulable, "there are no nodes"
+	case len(result.Feasible) > 0:
+		result.Verdict = Fits
+		result.Target, result.Summary = j.placement(result)
+	case p.Node == "" && len(result.Blockers) > 0 && !gated:
+		result.Verdict, result.Summary = Unschedulable, "no node can take it: "+result.Blockers[0].Reason
+	case p.Node == "":
+		result.Verdict, result.Summary = Unschedulable, none+", and preemption finds no way in"
+	case len(p.Victims) == 0:
+		result.Verdict, result.Target, result.Summary = Waits, p.Node, "it waits for room on node "+p.Node+", and nobody else is evicted"
+	default:
+		result.Verdict, result.Target = Preempts, p.Node
+		result.Summary = fmt.Sprintf("it would evict %s to go to node %s", count(len(p.Victims), "pod"), p.Node)
+	}
+	if gated {
+		result.Verdict = Gated
+		result.Summary = fmt.Sprintf("the scheduler does not try it yet (%s); after that, %s", result.Blockers[0].Reason, result.Summary)
+	}
+}
+
+// placement says where a pod that fits would go, and how the node that it came from compares.
+func (j *judge) placement(result *Judgement) (target, summary string) {
+	best := result.Feasible[0].Node
+	among := fmt.Sprintf("%d of %s", len(result.Feasible), count(result.NodeCount, "node"))
+	// The scheduler tries a nominated node first, and scores nothing if that takes the pod.
+	if rank, _ := result.rankOf(j.pod.Status.NominatedNodeName); rank > 0 {
+		return j.pod.Status.NominatedNodeName, fmt.Sprintf("it fits on %s, and would go to %s, where it is nominated", among, j.pod.Status.NominatedNodeName)
+	}
+	rank, _ := result.rankOf(j.home)
+	if rank == 1 {
+		best = j.home
+	}
+	summary = fmt.Sprintf("it fits on %s, and %s scores highest", among, best)
+	if _, sharing := result.rankOf(best); sharing > 1 {
+		summary += ", level with " + count(sharing-1, "other")
+	}
+	switch {
+	case rank > 1:
+		summary += fmt.Sprintf("; %s is in place %d", j.home, rank)
+	case rank == 0 && j.home != "":
+		summary += "; " + j.home + " is not among them"
+	}
+	return best, summary
+}

@@ -1,0 +1,186 @@
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+
+	"evenkeel.dev/evenkeel/pkg/plugins/spread"
+)
+
+// constraint is a topology spread constraint as the cycle counted it.
+type constraint struct {
+	spread.Reading
+	// emptiest are the domains that hold the fewest pods, and least how many that is.
+	emptiest []string
+	least    int
+}
+
+func (h *hearing) readConstraints() []constraint {
+	var all []constraint
+	for _, r := range append(spread.Readings(h.State), stockReadings(h.State, h.Pod)...) {
+		c := constraint{Reading: r}
+		for _, name := range slices.SortedFunc(maps.Keys(r.Domains), compareNames) {
+			switch pods := r.Domains[name].Pods; {
+			case len(c.emptiest) == 0 || pods < c.least:
+				c.emptiest, c.least = []string{name}, pods
+			case pods == c.least:
+				c.emptiest = append(c.emptiest, name)
+			}
+		}
+		all = append(all, c)
+	}
+	return all
+}
+
+// stockReadings takes the counts of upstream's plugin from its state, whose fields are exported
+// although its type is not.
+func stockReadings(state fwk.CycleState, pod *v1.Pod) []spread.Reading {
+	data, err := state.Read("PreFilter" + names.PodTopologySpread)
+	if err != nil {
+		return nil
+	}
+	fields := reflect.ValueOf(data).Elem()
+	counts, _ := reflect.TypeAssert[[]map[string]int](fields.FieldByName("TpValueToMatchNum"))
+	var readings []spread.Reading
+	for i, pods := range counts {
+		c := fields.FieldByName("Constraints").Index(i)
+		r := spread.Reading{
+			TopologyKey: c.FieldByName("TopologyKey").String(), Hard: true, Domains: map[string]spread.DomainReading{},
+			MaxSkew: int(c.FieldByName("MaxSkew").Int()), MinDomains: int(c.FieldByName("MinDomains").Int()),
+		}
+		self, floor := 0, 0
+		if selector, ok := reflect.TypeAssert[labels.Selector](c.FieldByName("Selector")); ok && selector.Matches(labels.Set(pod.Labels)) {
+			self = 1
+		}
+		if r.TooFewDomains = len(pods) < max(1, r.MinDomains); !r.TooFewDomains {
+			floor = slices.Min(slices.Collect(maps.Values(pods)))
+		}
+		for domain, n := range pods {
+			r.Domains[domain] = spread.DomainReading{Pods: n, Skew: n + self - floor}
+		}
+		readings = append(readings, r)
+	}
+	return readings
+}
+
+func (h *hearing) spreads() []Spread {
+	var all []Spread
+	for _, c := range h.constraints() {
+		s := Spread{TopologyKey: c.TopologyKey, MaxSkew: c.MaxSkew, Hard: c.Hard, Domains: make(map[string]int, len(c.Domains))}
+		for name, domain := range c.Domains {
+			s.Domains[name] = domain.Pods
+		}
+		all = append(all, s)
+	}
+	return all
+}
+
+func (h *hearing) spreadFailures(node *v1.Node) []Failure {
+	var failures []Failure
+	for _, c := range h.constraints() {
+		name, labelled := node.Labels[c.TopologyKey]
+		switch skew := c.Domains[name].Skew; {
+		case !c.Hard:
+		case !labelled:
+			failures = append(failures, Failure{
+				Reason: "no label " + c.TopologyKey, Message: "the node lacks the label " + c.TopologyKey + ", over which the pod must spread", gap: 1,
+				cures: []edit{c.amend("make the spread over "+c.TopologyKey+" ScheduleAnyway", func(spec *v1.TopologySpreadConstraint) {
+					spec.WhenUnsatisfiable, spec.MinDomains = v1.ScheduleAnyway, nil
+				})},
+			})
+		case skew > c.MaxSkew:
+			failures = append(failures, Failure{
+				Reason: fmt.Sprintf("over maxSkew %d by %s", c.MaxSkew, c.TopologyKey), Message: c.describe(node),
+				gap: float64(skew-c.MaxSkew) / float64(skew), cures: h.spreadCures(&c, skew),
+			})
+		}
+	}
+	return failures
+}
+
+func (h *hearing) spreadCures(c *constraint, skew int) []edit {
+	var cures []edit
+	ignoresTaints := func(spec v1.TopologySpreadConstraint) bool {
+		return c.is(&spec) && (spec.NodeTaintsPolicy == nil && h.rules == Stock || spec.NodeTaintsPolicy != nil && *spec.NodeTaintsPolicy == v1.NodeInclusionPolicyIgnore)
+	}
+	if slices.ContainsFunc(h.Pod.Spec.TopologySpreadConstraints, ignoresTaints) {
+		cures = append(cures, c.amend("set nodeTaintsPolicy: Honor on the spread over "+c.TopologyKey+", so that nodes the pod cannot use do not count",
+			func(spec *v1.TopologySpreadConstraint) { spec.NodeTaintsPolicy = new(v1.NodeInclusionPolicyHonor) }))
+	}
+	if domains := len(c.Domains); c.TooFewDomains && domains > 0 {
+		cures = append(cures, c.amend(fmt.Sprintf("lower minDomains over %s from %d to %d", c.TopologyKey, c.MinDomains, domains),
+			func(spec *v1.TopologySpreadConstraint) { spec.MinDomains = new(int32(domains)) }))
+	}
+	return append(cures, c.amend(fmt.Sprintf("raise maxSkew over %s from %d to %d", c.TopologyKey, c.MaxSkew, skew),
+		func(spec *v1.TopologySpreadConstraint) { spec.MaxSkew = int32(skew) }))
+}
+
+// is relies on the API's rule that a pod has one hard constraint for a key.
+func (c *constraint) is(spec *v1.TopologySpreadConstraint) bool {
+	return spec.TopologyKey == c.TopologyKey && spec.WhenUnsatisfiable == v1.DoNotSchedule
+}
+
+// amend changes nothing for a constraint that comes from the configuration, and so cures nothing.
+func (c *constraint) amend(text string, change func(*v1.TopologySpreadConstraint)) edit {
+	return edit{Step: Step{Text: text}, pod: func(pod *v1.Pod) {
+		for i := range pod.Spec.TopologySpreadConstraints {
+			if spec := &pod.Spec.TopologySpreadConstraints[i]; c.is(spec) {
+				change(spec)
+			}
+		}
+	}}
+}
+
+// describe gives the counts behind a node's skew.
+func (c *constraint) describe(node *v1.Node) string {
+	name := node.Labels[c.TopologyKey]
+	domain, subject := c.Domains[name], c.TopologyKey+"="+name
+	// Nodes that differ only in name can then share a line.
+	if c.TopologyKey == v1.LabelHostname {
+		subject = "the node"
+	}
+	text := fmt.Sprintf("%s holds %s", subject, count(domain.Pods, "matching pod"))
+	if domain.Nominated > 0 {
+		text += fmt.Sprintf(" with %d more nominated", domain.Nominated)
+	}
+	if c.TooFewDomains {
+		text += fmt.Sprintf(", measured from 0 since minDomains is %d and there %s", c.MinDomains, areThere(len(c.Domains), "domain"))
+	} else {
+		text += fmt.Sprintf(", against %d in %s", c.least, some(c.emptiest, fewNames))
+	}
+	return fmt.Sprintf("%s: the skew would be %d, and maxSkew is %d", text, domain.Skew, c.MaxSkew)
+}
+
+// softFailures says why a node that could take the pod loses to another under a soft constraint.
+func (h *hearing) softFailures(node fwk.NodeInfo) []Failure {
+	var failures []Failure
+	for _, c := range h.constraints() {
+		name, labelled := node.Node().Labels[c.TopologyKey]
+		reason := fmt.Sprintf("another node keeps the soft maxSkew %d by %s better", c.MaxSkew, c.TopologyKey)
+		switch skew := c.Domains[name].Skew; {
+		case c.Hard || len(c.Domains) == 0:
+		case !labelled:
+			failures = append(failures, Failure{Reason: reason, Message: "the node lacks the label " + c.TopologyKey})
+		case skew > c.MaxSkew:
+			failures = append(failures, Failure{Reason: reason, Message: c.describe(node.Node())})
+		}
+	}
+	if len(failures) == 0 {
+		failures = []Failure{{
+			Reason:  "another node keeps the spread more even",
+			Message: "the node is within the constraints as written, but another does better within or across the pod's revisions",
+		}}
+	}
+	for i := range failures {
+		failures[i].Filter = cmp.Or(h.Verdict(node).Plugin(), spread.Name)
+	}
+	return failures
+}
