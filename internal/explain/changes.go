@@ -2,6 +2,7 @@ package explain
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -84,7 +85,9 @@ func (j *judge) try(p plan, look func(*hearing)) error {
 type search struct {
 	*judge
 	trials int
-	found  []plan
+	// steps is the fewest that any plan has needed. Longer ones are not tried.
+	steps int
+	found []plan
 }
 
 // extend drops a plan whose last edit has not removed the failure that it was made for.
@@ -97,13 +100,13 @@ func (s *search) extend(p plan, cured *Failure) error {
 		return err
 	}
 	if len(left) == 0 {
-		s.found = append(s.found, p)
+		s.found, s.steps = append(s.found, p), min(s.steps, len(p.edits))
 		return nil
 	}
 	if cured != nil && slices.ContainsFunc(left, func(f Failure) bool { return f.Reason == cured.Reason }) {
 		return nil
 	}
-	for i := range left[0].cures {
+	for i := 0; i < len(left[0].cures) && len(p.edits) < s.steps; i++ {
 		if err := s.extend(p.and(&left[0], i), &left[0]); err != nil {
 			return err
 		}
@@ -125,27 +128,24 @@ func (j *judge) changes(result *Judgement) ([]Change, error) {
 	if len(result.Feasible) > 0 {
 		nearest = []string{result.Target}
 	}
-	var plans, joining []plan
+	s, joining := &search{judge: j, steps: math.MaxInt}, &search{judge: j}
 	for i, name := range nearest {
-		if i >= maxGroupsTried && len(plans) > 0 || i >= 4*maxGroupsTried {
+		if i >= maxGroupsTried && len(s.found) > 0 || i >= 4*maxGroupsTried {
 			break
 		}
 		node := j.scheduler.Node(name).Node()
-		s := &search{judge: j}
+		s.trials, joining.trials = 0, 0
 		if err := s.extend(plan{node: node}, nil); err != nil {
 			return nil, err
 		}
-		plans = append(plans, s.found...)
-		if len(joining) == 0 && len(result.Blockers) == 0 {
-			// With one trial left, the new node has to do as it is.
-			s = &search{judge: j, trials: maxTrialsPerNode - 1}
-			if err := s.extend(addNodeLike(node), nil); err != nil {
+		// That search may take no step, so the new node has to do as it is.
+		if len(joining.found) == 0 && len(result.Blockers) == 0 {
+			if err := joining.extend(addNodeLike(node), nil); err != nil {
 				return nil, err
 			}
-			joining = s.found
 		}
 	}
-	return j.describe(append(choose(plans), joining...))
+	return j.describe(append(choose(s.found), joining.found...))
 }
 
 // addNodeLike plans an empty node of the same kind, without what befell the model after it joined.

@@ -45,13 +45,8 @@ func WriteText(w io.Writer, r *Report, all bool) error {
 	}
 	p.judgement(&r.Judgement)
 
-	if other := r.Other; other != nil && other.agrees(&r.Judgement) {
-		p.heading("By %s the answer is the same.", other.rules())
-	} else if other != nil {
-		p.heading("By %s instead, %s.", other.rules(), other.Summary)
-		if other.Verdict != Fits {
-			p.judgement(other)
-		}
+	if r.Other != nil {
+		p.differences(r.Other, &r.Judgement)
 	}
 	if len(r.Notes) > 0 {
 		p.heading("Notes:")
@@ -82,29 +77,6 @@ func (j *Judgement) rules() string {
 		return "the stock scheduler's rules"
 	}
 	return "Evenkeel's rules (profile " + j.Profile + ")"
-}
-
-func (j *Judgement) agrees(other *Judgement) bool {
-	victims := func(j *Judgement) []Victim {
-		if j.Preemption == nil {
-			return nil
-		}
-		return j.Preemption.Victims
-	}
-	// A failure that echoes another is no difference.
-	sameNodes := func(a, b Group) bool {
-		return slices.EqualFunc(a.Nodes, b.Nodes, func(x, y Miss) bool { return x.Node == y.Node && slices.Equal(x.causes(), y.causes()) })
-	}
-	return j.Summary == other.Summary && slices.Equal(victims(j), victims(other)) && slices.EqualFunc(j.Groups, other.Groups, sameNodes)
-}
-
-func (m Miss) causes() (messages []string) {
-	for _, f := range m.Failures {
-		if !f.echo {
-			messages = append(messages, f.Message)
-		}
-	}
-	return messages
 }
 
 // page is text in the making. All that is written to it is made printable.
@@ -150,6 +122,49 @@ func (p *page) judgement(j *Judgement) {
 	p.spreads(j.Spread)
 	p.changes(j)
 	p.preemption(j.Preemption)
+}
+
+// differences writes what a second judgement has that the first has not.
+func (p *page) differences(j, first *Judgement) {
+	groups := slices.DeleteFunc(slices.Clone(j.Groups), func(g Group) bool {
+		causes := g.Nodes[0].causes()
+		return slices.ContainsFunc(first.Groups, func(theirs Group) bool {
+			return len(theirs.Nodes) == len(g.Nodes) && slices.Equal(theirs.Nodes[0].causes(), causes)
+		})
+	})
+	sameVictims := slices.Equal(j.victims(), first.victims())
+	switch {
+	case j.Summary != first.Summary:
+		p.heading("By %s instead, %s.", j.rules(), j.Summary)
+	case len(groups) > 0 || !sameVictims:
+		p.heading("By %s the outcome is the same, but for what follows.", j.rules())
+	default:
+		p.heading("By %s the answer is the same.", j.rules())
+	}
+	if j.Verdict == Fits {
+		return
+	}
+	p.groups(groups)
+	if !sameVictims || j.Verdict != first.Verdict {
+		p.preemption(j.Preemption)
+	}
+}
+
+func (j *Judgement) victims() []Victim {
+	if j.Preemption == nil {
+		return nil
+	}
+	return j.Preemption.Victims
+}
+
+// causes returns the reasons without those that echo another.
+func (m Miss) causes() (reasons []string) {
+	for _, f := range m.Failures {
+		if !f.echo {
+			reasons = append(reasons, f.Reason)
+		}
+	}
+	return reasons
 }
 
 // scores has a column for each plugin that tells the nodes shown apart.
@@ -205,9 +220,13 @@ func (p *page) groups(groups []Group) {
 	}
 	p.heading("Nodes that do not get it, nearest miss first:")
 	shown := min(len(groups), p.limit(shownGroups))
-	for _, g := range groups[:shown] {
+	for i, g := range groups[:shown] {
 		p.line(1, "%s: %s", count(len(g.Nodes), "node"), cmp.Or(strings.Join(g.Reasons, "; "), "nothing else is in the way"))
-		p.variants(g.Nodes)
+		if i == 0 || len(g.Nodes) <= shownVariants {
+			p.variants(g.Nodes, shownVariants)
+		} else {
+			p.variants(g.Nodes, 1)
+		}
 	}
 	if shown == len(groups) {
 		return
@@ -230,7 +249,7 @@ func (p *page) groups(groups []Group) {
 }
 
 // variants writes the nodes of a group, with one entry for those that have the same numbers.
-func (p *page) variants(misses []Miss) {
+func (p *page) variants(misses []Miss, most int) {
 	var firsts []Miss
 	var names [][]string
 	index := map[string]int{}
@@ -247,7 +266,7 @@ func (p *page) variants(misses []Miss) {
 		names[at] = append(names[at], miss.Node)
 	}
 	left := len(misses)
-	for i, miss := range firsts[:min(len(firsts), p.limit(shownVariants))] {
+	for i, miss := range firsts[:min(len(firsts), p.limit(most))] {
 		p.line(2, "%s", some(names[i], p.limit(shownCandidates)))
 		p.failures(3, miss.Failures)
 		left -= len(names[i])

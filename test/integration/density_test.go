@@ -25,6 +25,7 @@ import (
 
 	"evenkeel.dev/evenkeel/internal/controlplane"
 	"evenkeel.dev/evenkeel/internal/controlplane/kubelet"
+	"evenkeel.dev/evenkeel/internal/explain"
 	tc "evenkeel.dev/evenkeel/internal/testcluster"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
@@ -109,6 +110,7 @@ func TestDensityD1DefaultCap(t *testing.T) {
 	c.StartEvenkeel("")
 	c.CreatePods(tc.Pods("web", 200)...)
 	c.WaitSettled(tc.App("web"), 110, 90)
+	explainIn(t, c, "").agreesOnPending("web", "holds 110 pods, and its cap is 110, set by the default of PodDensity maxPods")
 
 	late := c.CreatePods(tc.Pod("late"))[0]
 	c.WaitUnschedulable(late, "1 node(s) reached the pod cap of 110 set by the default of PodDensity maxPods")
@@ -123,11 +125,14 @@ func TestDensityD2RulesAndLabel(t *testing.T) {
 	c.CreateNodes(tc.Node("family", family), tc.Node("labelled", family, cappedAt(7)),
 		tc.Node("few-addresses", tc.Capacity(v1.ResourcePods, "17")),
 		tc.Node("small", tc.Capacity(v1.ResourceCPU, "2"), tc.NodeLabel(wellknown.MaxPodsLabel, "many")))
-	startDensity(c, "{podsPerCore: 10, rules: [{nodeSelector: {matchLabels: {family: m7a}}, maxPods: 30}]}")
+	const args = "{podsPerCore: 10, rules: [{nodeSelector: {matchLabels: {family: m7a}}, maxPods: 30}]}"
+	startDensity(c, args)
 	c.CreatePods(tc.Pods("web", 100)...)
 	c.WaitSettled(tc.App("web"), 74, 26)
 	assert.Equal(t, tc.Counts{"family": 30, "labelled": 7, "few-addresses": 17, "small": 20}, c.CountByNode(""))
 	assert.Equal(t, v1.EventTypeWarning, c.WaitEvent("small", "InvalidMaxPodsLabel", `"many"`).Type)
+	explainIn(t, c, tc.PluginConfig(density.Name, args)).agreesOnPending("web", "cap is 30, set by PodDensity rules[0].maxPods",
+		"cap is 7, set by the node label", "cap is 17, set by the kubelet", "cap is 20, set by PodDensity podsPerCore")
 }
 
 func TestDensityD3WakesOnAnyRoom(t *testing.T) {
@@ -148,8 +153,11 @@ func TestDensityD3WakesOnAnyRoom(t *testing.T) {
 	} {
 		pod := c.CreatePods(tc.Pod(fmt.Sprint("waiting-", i)))[0]
 		c.WaitUnschedulable(pod, "set by the node label evenkeel.dev/max-pods")
+		e := explainIn(t, c, "")
+		e.agreesOnPending(pod.Name, "set by the node label evenkeel.dev/max-pods")
 		makeRoom()
-		c.WaitPodBound(pod)
+		node := c.WaitPodBound(pod)
+		e.agreesOnNode(e.explain(pod), node, true)
 	}
 }
 
@@ -163,6 +171,7 @@ func TestDensityD4HoldsRoomForDaemonSets(t *testing.T) {
 	c.StartEvenkeel("")
 	c.CreatePods(tc.Pods("web", 12)...)
 	c.WaitSettled(tc.App("web"), 8, 4)
+	explainIn(t, c, "").agreesOnPending("web", "holds 8 pods under a cap of 10", "2 slots held for DaemonSets", "default/logs", "default/metrics")
 
 	require.NoError(t, c.Client.AppsV1().DaemonSets("default").Delete(c.Ctx, "metrics", metav1.DeleteOptions{}))
 	c.WaitSettled(tc.App("web"), 9, 3)
@@ -191,6 +200,7 @@ func TestDensityD5Reserved(t *testing.T) {
 	startDensity(c, `{reserved: {cpu: "2"}}`)
 	c.CreatePods(tc.Pods("web", 20, tc.Request(v1.ResourceCPU, "1"))...)
 	c.WaitSettled(tc.App("web"), 14, 6)
+	explainIn(t, c, tc.PluginConfig(density.Name, `{reserved: {cpu: "2"}}`)).agreesOnPending("web", "cpu is 1 short", "the 2 that PodDensity reserves")
 
 	for _, pod := range c.BoundPods(tc.App("web"))[:2] {
 		pod = c.GetPod(pod)
@@ -214,6 +224,8 @@ func TestDensityD6MaxStarting(t *testing.T) {
 	startDensity(c, "{maxStarting: 5, signalAutoscaler: true}")
 	c.CreatePods(tc.Pods("web", 30)...)
 	c.WaitSettled(tc.App("web"), 5, 25)
+	e := explainIn(t, c, tc.PluginConfig(density.Name, "{maxStarting: 5, signalAutoscaler: true}"))
+	e.agreesOnPending("web", "maxStarting is 5, and the node has 5 pods not yet Ready")
 
 	first := c.BoundPods(tc.App("web"))[0]
 	k.SetHold(kubelet.Hold{Starting: func(pod *v1.Pod) bool { return pod.Name != first.Name }})
@@ -223,6 +235,7 @@ func TestDensityD6MaxStarting(t *testing.T) {
 	k.SetHold(kubelet.Hold{})
 	c.WaitReady(tc.App("web"), 30)
 	assert.Empty(t, c.Events("", "AutoscalerBlind"))
+	e.predictsNext("web")
 }
 
 func TestDensityStuckPodStopsCountingAndNobodyIsEvicted(t *testing.T) {
@@ -258,12 +271,20 @@ func TestDensityD7PreemptionFreesASlot(t *testing.T) {
 	fullest := watchFullest(t, c)
 	k := c.StartHeldKubelet(kubelet.Hold{Stopping: kubelet.All})
 	c.StartEvenkeel("")
-	preemptor := c.CreatePods(tc.Pod("preemptor", c.Priority(1000)))[0]
+	e, preemptor := explainIn(t, c, ""), tc.Pod("preemptor", c.Priority(1000))
+	foreseen := explainVictims(e.explain(preemptor))
+	preemptor = c.CreatePods(preemptor)[0]
 	c.WaitPod(preemptor, "nominated", func(pod *v1.Pod) bool { return pod.Status.NominatedNodeName == "node" })
 
 	// The freed slot is the preemptor's, however many others want it.
 	c.CreatePods(tc.Pods("rival", 10)...)
 	c.WaitSettled(tc.App("rival"), 0, 10)
+	c.WaitBound(tc.App("low"), 4)
+	e.agreesOnPending("rival", "its cap is 5")
+	waiting := e.explain(preemptor)
+	assert.Equal(t, explain.Waits, waiting.Verdict)
+	require.Len(t, foreseen, 1)
+	assert.Equal(t, []string{"default/" + foreseen[0]}, waiting.Preemption.Leaving)
 	k.SetHold(kubelet.Hold{})
 	c.WaitPodBound(preemptor)
 	c.WaitSettled("", 5, 10)

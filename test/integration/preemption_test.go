@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -18,6 +19,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"evenkeel.dev/evenkeel/internal/controlplane"
+	"evenkeel.dev/evenkeel/internal/explain"
 	tc "evenkeel.dev/evenkeel/internal/testcluster"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
@@ -189,12 +191,19 @@ func placeholdersAbsorbABurst(a *arena) {
 	a.CreateNodes(tc.Nodes("new", 3, memory)...)
 	a.WaitReady(tc.App("spare"), 12)
 
+	e := a.explainer()
+	foreseen := e.explain(e.nextReplica("backend"))
+	require.Equal(a.t, explain.Preempts, foreseen.Verdict)
+	require.Len(a.t, foreseen.Preemption.Victims, 1)
+	assert.True(a.t, foreseen.Preemption.Victims[0].Placeholder)
+
 	a.Scale(backend, 52)
 	a.WaitReady(tc.App("backend"), 52)
 	a.WaitSettled(tc.App("spare"), 0, 12)
 	for _, pod := range before {
 		assert.Nil(a.t, a.GetPod(pod).DeletionTimestamp)
 	}
+	e.agreesOnPending("spare", "13 nodes: Insufficient memory", "no pod in its way has a lower priority")
 }
 
 func placeholdersAmongManyNodes(a *arena) {
@@ -211,8 +220,13 @@ func placeholdersAmongManyNodes(a *arena) {
 	}
 	a.CreateRunningPods(time.Now(), pods...)
 	a.StartEvenkeel("")
-	a.CreatePods(tc.Pods("preemptor", 10, takingCPUs(1), a.preemptor)...)
+	preemptors := tc.Pods("preemptor", 11, takingCPUs(1), a.preemptor)
+	foreseen := explainVictims(a.explainer().explain(preemptors[0]))
+	require.Len(a.t, foreseen, 1)
+	assert.Contains(a.t, placeholders, foreseen[0])
+	a.CreatePods(preemptors[:10]...)
 	assert.ElementsMatch(a.t, placeholders, a.land(tc.App("preemptor"), 10))
+	assert.Len(a.t, a.landAsExplained(preemptors[10], 11), 1)
 }
 
 func oneBigVictim(a *arena) {
@@ -220,7 +234,7 @@ func oneBigVictim(a *arena) {
 	a.running("node", time.Hour, tc.Pod("big", takingCPUs(4)))
 	a.running("node", time.Minute, tc.Pods("small", 4, takingCPUs(1))...)
 	a.StartEvenkeel("")
-	assert.Equal(a.t, []string{"big"}, a.preemptWith(takingCPUs(4)))
+	assert.Equal(a.t, []string{"big"}, a.preemptAsExplained(takingCPUs(4)))
 	a.WaitEvent("big", "Preempted", "on node node")
 	event := a.WaitEvent("preemptor", "Preempting", "preempting 1 victim on node node (the least harm")
 	assert.Contains(a.t, event.Message, "default/big (priority 0)")
@@ -240,6 +254,7 @@ func budgetThatAllowsNothing(a *arena) {
 	a.WaitUnschedulable(pod, "PodDisruptionBudget default/guard")
 	a.WaitEvent("preemptor", "PreemptionBlocked", "default/guard")
 	a.WaitSettled(tc.App("preemptor"), 0, 1)
+	a.explainer().agreesOnPending("preemptor", "default/guard allows 0 disruptions", "allowed 1 more disruption, it would evict default/web")
 	require.Empty(a.t, a.victims())
 
 	a.relaxBudget("guard", 0)
@@ -251,14 +266,14 @@ func budgetOverEverything(a *arena) {
 	guardedNode(a, "")
 	a.WaitUnschedulable(a.CreatePods(tc.Pod("preemptor", takingCPUs(1), a.preemptor))[0], "default/guard")
 	require.Empty(a.t, a.victims())
+	a.explainer().agreesOnPending("preemptor", "default/guard allows 0 disruptions")
 	require.NoError(a.t, a.Client.PolicyV1().PodDisruptionBudgets(metav1.NamespaceDefault).Delete(a.Ctx, "guard", metav1.DeleteOptions{}))
 	assert.Equal(a.t, []string{"web"}, a.land(tc.App("preemptor"), 1))
 }
 
 func budgetBrokenByCriticalPod(a *arena) {
 	guardedNode(a, "web")
-	a.CreatePods(tc.Pod("critical", takingCPUs(1), tc.PriorityClass("system-cluster-critical")))
-	assert.Equal(a.t, []string{"web"}, a.land(tc.App("critical"), 1))
+	assert.Equal(a.t, []string{"web"}, a.landAsExplained(tc.Pod("critical", takingCPUs(1), tc.PriorityClass("system-cluster-critical")), 1))
 	a.WaitEvent("critical", "Preempting", "breaks PodDisruptionBudget default/guard")
 }
 
@@ -271,11 +286,22 @@ func staleBudget(a *arena) {
 	a.budget("web", 1)
 	a.countBudget("guard", 1)
 	a.StartEvenkeel("")
+	e, next := a.explainer(), tc.Pod("next", takingCPUs(1), a.preemptor)
+	assert.Equal(a.t, []string{"web-0"}, explainVictims(e.explain(next)))
 	a.CreatePods(tc.Pods("preemptor", 2, takingCPUs(1), a.preemptor)...)
+	a.WaitBound("", 1)
+	a.Wait("both preemptors to be nominated", func() error {
+		if slices.ContainsFunc(a.ListPods(tc.App("preemptor")), func(pod *v1.Pod) bool { return pod.Status.NominatedNodeName == "" }) {
+			return errors.New("one is not")
+		}
+		return nil
+	})
+	assert.Equal(a.t, []string{"default/guard"}, e.explain(next).Preemption.Budgets, "while the victims terminate")
 	assert.Equal(a.t, []string{"other", "web-0"}, a.land(tc.App("preemptor"), 2))
 
 	a.WaitUnschedulable(a.CreatePods(tc.Pod("late", takingCPUs(1), a.preemptor))[0], "default/guard")
 	assert.Empty(a.t, a.victims())
+	e.agreesOnPending("late", "default/guard allows 0 disruptions")
 }
 
 func (a *arena) replicas(name string, n int) []*v1.Pod {
@@ -289,7 +315,7 @@ func notTheOnlyReplica(a *arena) {
 	a.running("away", time.Hour, web[1:]...)
 	a.running("node", time.Minute, a.replicas("only", 1)...)
 	a.StartEvenkeel("")
-	assert.Equal(a.t, []string{"web-0"}, a.preemptWith(takingCPUs(1)))
+	assert.Equal(a.t, []string{"web-0"}, a.preemptAsExplained(takingCPUs(1)))
 }
 
 func terminatingPodIsEnough(a *arena) {
@@ -298,30 +324,33 @@ func terminatingPodIsEnough(a *arena) {
 	a.running("node", time.Minute, tc.Pod("healthy", takingCPUs(1)))
 	a.DeletePod(leaving, 100)
 	a.StartEvenkeel("")
-	a.waitNominated(a.CreatePods(tc.Pod("preemptor", takingCPUs(1), a.preemptor))[0], "node")
+	pod := tc.Pod("preemptor", takingCPUs(1), a.preemptor)
+	foreseen := a.explainer().explain(pod)
+	assert.Equal(a.t, explain.Waits, foreseen.Verdict)
+	a.waitNominated(a.CreatePods(pod)[0], foreseen.Target)
 	a.DeletePod(leaving, 0)
 	assert.Empty(a.t, a.land(tc.App("preemptor"), 1))
 }
 
-// skewedZones has 5 replicas in zone a, whose last room holds a placeholder, and 6 in zone b.
-func skewedZones(a *arena, placeholderGrace int64) {
+// skewedZones has 5 replicas in zone a, whose last room holds a placeholder, and 6 in zone b. It
+// returns one more, which has yet to be created.
+func skewedZones(a *arena, placeholderGrace int64) *v1.Pod {
 	a.CreateNodes(tc.Node("a", havingCPUs(6), tc.Zone("a")), tc.Node("b", tc.Zone("b")))
 	web := tc.Pods("web", 12, takingCPUs(1), tc.SoftSpread(v1.LabelTopologyZone, 1))
 	a.running("a", time.Hour, web[:5]...)
 	a.running("b", time.Hour, web[5:11]...)
 	a.running("a", time.Hour, tc.Pod("spare", takingCPUs(1), a.placeholder(), withGrace(placeholderGrace)))
 	a.StartEvenkeel("")
-	a.CreatePods(web[11])
+	return web[11]
 }
 
 func placeholderYields(a *arena) {
-	skewedZones(a, 100)
-	assert.Equal(a.t, []string{"spare"}, a.land(tc.App("web"), 12))
+	assert.Equal(a.t, []string{"spare"}, a.landAsExplained(skewedZones(a, 100), 12))
 	assert.Equal(a.t, tc.Counts{"a": 6, "b": 6}, a.CountByNode(tc.App("web")))
 }
 
 func placeholderThatStays(a *arena) {
-	skewedZones(a, 1)
+	a.CreatePods(skewedZones(a, 1))
 	a.WaitBound(tc.App("web"), 12)
 	assert.Len(a.t, a.victims(), 1)
 	assert.Equal(a.t, tc.Counts{"a": 5, "b": 7}, a.CountByNode(tc.App("web")))
@@ -335,7 +364,7 @@ func notTheDaemonSetPod(a *arena) {
 	a.running("node", time.Minute, agents[0])
 	a.running("away", time.Hour, web[1], agents[1])
 	a.StartEvenkeel("")
-	assert.Equal(a.t, []string{"web-0"}, a.preemptWith(takingCPUs(1)))
+	assert.Equal(a.t, []string{"web-0"}, a.preemptAsExplained(takingCPUs(1)))
 }
 
 func slotUnderTheCap(a *arena) {
@@ -343,5 +372,5 @@ func slotUnderTheCap(a *arena) {
 	a.running("node", time.Hour, tc.Pods("old", 247)...)
 	a.running("node", time.Minute, tc.Pods("young", 3)...)
 	a.StartEvenkeel("")
-	assert.Equal(a.t, []string{"young-0", "young-1", "young-2"}, a.preemptWith())
+	assert.Equal(a.t, []string{"young-0", "young-1", "young-2"}, a.preemptAsExplained())
 }

@@ -50,6 +50,7 @@ func TestSpreadRolloutsEndEven(t *testing.T) {
 				c.WaitRolledOut(deployment)
 				assert.LessOrEqual(t, zoneSkew(c, app), 1, "after rollout %d", revision+1)
 			}
+			explainIn(t, c, "").predictsScaleUp(deployment)
 		})
 	}
 }
@@ -110,6 +111,7 @@ func TestSpreadScaleDownEndsEven(t *testing.T) {
 				c.WaitReady(tc.App(app), replicas)
 				assert.LessOrEqual(t, zoneSkew(c, app), 1, "at %d replicas", replicas)
 			}
+			explainIn(t, c, "").predictsScaleUp(deployment)
 		})
 	}
 }

@@ -96,6 +96,12 @@ func TestSpreadPlacement(t *testing.T) {
 
 			c.WaitSettled(tc.App("web"), before+test.replicas-test.pending, test.pending)
 			assert.Equal(t, test.want, c.CountByLabel(tc.App("web"), test.by).Sorted())
+
+			e := explainIn(t, c, test.config)
+			if test.pending > 0 {
+				e.agreesOnPending("web", "the skew would be 2, and maxSkew is 1")
+			}
+			e.predictsNext("web", test.options...)
 		})
 	}
 }
@@ -115,6 +121,7 @@ func TestSpreadByHostBesideMasters(t *testing.T) {
 			c.CreatePods(tc.Pods("web", 64, constraint)...)
 			c.WaitBound(tc.App("web"), 64)
 			assert.LessOrEqual(t, c.CountByNode(tc.App("web")).Skew(16), 2)
+			explainIn(t, c, "").predictsNext("web", constraint)
 		})
 	}
 }
@@ -159,6 +166,7 @@ func TestSpreadS5ExceedsWithoutFailingACycle(t *testing.T) {
 	assert.InDelta(t, 4, exceeded()-exceededBefore, 0)
 	assert.Zero(t, failed()-failedBefore)
 	assert.Empty(t, c.Events("", "FailedScheduling"))
+	explainIn(t, c, "").predictsNext("web", tc.SoftSpread(v1.LabelTopologyZone, 1), tc.Request(v1.ResourceCPU, "1"))
 }
 
 func TestSpreadHoldsWhileBatching(t *testing.T) {
