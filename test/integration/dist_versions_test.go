@@ -2,6 +2,7 @@ package integration
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -17,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.uber.org/zap"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/apiserver/pkg/authentication/user"
@@ -132,6 +134,22 @@ func (s *distServer) grant(t *testing.T, path string) {
 		require.NoError(t, s.Client.RbacV1().RESTClient().Post().Resource(strings.ToLower(object.GetKind())+"s").
 			Param("fieldValidation", metav1.FieldValidationStrict).Body(body).Do(s.Ctx).Error())
 	}
+}
+
+// waitAllowed waits until the authorizer has caught up with a change to the scheduler's roles.
+func (s *distServer) waitAllowed(allowed bool, verb, group, resource string) {
+	s.Wait(fmt.Sprintf("the right to %s %s to be %t", verb, resource, allowed), func() error {
+		review, err := s.Client.AuthorizationV1().SubjectAccessReviews().Create(s.Ctx, &authorizationv1.SubjectAccessReview{
+			Spec: authorizationv1.SubjectAccessReviewSpec{
+				User:               user.KubeScheduler,
+				ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: verb, Group: group, Resource: resource},
+			},
+		}, metav1.CreateOptions{})
+		if err == nil && review.Status.Allowed != allowed {
+			return errors.New("it is not")
+		}
+		return err
+	})
 }
 
 // TestAPIServerVersions runs the scheduler against the program that EVENKEEL_KUBE_APISERVER names, or

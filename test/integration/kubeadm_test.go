@@ -155,10 +155,12 @@ func TestKubeadmStaticPod(t *testing.T) {
 	ready := func() error { return kubeadmProbe(port, container.ReadinessProbe) }
 
 	t.Run("says which permissions it lacks", func(t *testing.T) {
+		s := &distServer{Cluster: s.For(t)}
 		bindings := s.Client.RbacV1().ClusterRoleBindings()
 		binding, err := bindings.Get(s.Ctx, "system:volume-scheduler", metav1.GetOptions{})
 		require.NoError(t, err)
 		require.NoError(t, bindings.Delete(s.Ctx, binding.Name, metav1.DeleteOptions{}))
+		s.waitAllowed(false, "watch", "storage.k8s.io", "storageclasses")
 		run := binaryStart(t, program, args...)
 		run.waitLog(t, `allowed to list and watch these resources" resources="storageclasses.storage.k8s.io"`)
 		require.NoError(t, kubeadmProbe(port, container.LivenessProbe))
@@ -168,13 +170,14 @@ func TestKubeadmStaticPod(t *testing.T) {
 		binding.ResourceVersion = ""
 		_, err = bindings.Create(s.Ctx, binding, metav1.CreateOptions{})
 		require.NoError(t, err)
-		s.For(t).Wait("the scheduler to be ready", ready)
+		s.Wait("the scheduler to be ready", ready)
 		assert.Contains(t, run.log(), "Grant list and watch on daemonsets.apps")
 		run.waitLog(t, "Successfully acquired lease")
 		run.stop(t)
 	})
 
 	s.grant(t, h.path(kubeadmFirstNode, "/opt/evenkeel/manifests/kind/rbac.yaml"))
+	s.waitAllowed(true, "watch", "apps", "daemonsets")
 	var run *binaryRun
 	binaryTasks(t, s.Cluster, "", func() {
 		run = binaryStart(t, program, args...)
@@ -191,12 +194,13 @@ func TestKubeadmStaticPod(t *testing.T) {
 	run.stop(t)
 
 	t.Run("with the role for the signal", func(t *testing.T) {
-		c := s.For(t)
+		s := &distServer{Cluster: s.For(t), scheduler: s.scheduler}
 		s.grant(t, "../../manifests/kind/rbac-signal.yaml")
+		s.waitAllowed(true, "patch", "", "nodes")
 		buildSchedulerBinary(t).start(t, "--config", writeSchedulerConfig(t, s.scheduler,
 			"profiles: [{schedulerName: default-scheduler, pluginConfig: [{name: PodDensity, args: {signalAutoscaler: true}}]}]"))
-		c.Wait("the full nodes to be tainted", func() error {
-			if len(c.GetNode("worker-0").Spec.Taints)+len(c.GetNode("worker-1").Spec.Taints) == 0 {
+		s.Wait("the full nodes to be tainted", func() error {
+			if len(s.GetNode("worker-0").Spec.Taints)+len(s.GetNode("worker-1").Spec.Taints) == 0 {
 				return errors.New("neither is")
 			}
 			return nil
