@@ -389,6 +389,21 @@ func auditRoleSuffices(l auditLab) {
 	for kind, cause := range cluster.Missing {
 		assert.NotContains(l.t, cause.Error(), "forbidden", kind)
 	}
+
+	l.nodes("worker", 1)
+	l.WaitUnschedulable(l.CreatePods(tc.Pod("huge", l.inPool([]tc.PodOption{tc.Request(v1.ResourceCPU, "64")})...))[0], "")
+	stdout, stderr, status := l.evenkeel(nil, "explain", "huge", "-n", l.name, "--as", auditUser)
+	require.Zero(l.t, status, stderr)
+	assert.Empty(l.t, stderr)
+	assert.Contains(l.t, stdout, "role-worker-0")
+	assert.NotContains(l.t, stdout, "forbidden")
+
+	step := filepath.Join(l.t.TempDir(), "step.yaml")
+	require.NoError(l.t, os.WriteFile(step, []byte("{apiVersion: v1, kind: Namespace, metadata: {name: more}}"), 0o600))
+	stdout, stderr, status = l.evenkeel(nil, "simulate", "--from-cluster", "--as", auditUser, "-o", "json", step)
+	require.Zero(l.t, status, stderr)
+	assert.Contains(l.t, stdout, "role-worker-0")
+	assert.NotContains(l.t, stdout+stderr, "not allowed to list")
 }
 
 func auditForbidden(l auditLab) {
