@@ -16,7 +16,7 @@ type hpa = autoscalingv2.HorizontalPodAutoscaler
 func TestHPAStuck(t *testing.T) {
 	at := func(utilization int32, changes ...func(*hpa)) func(*world) {
 		return func(w *world) {
-			h := w.hpa("web", utilization)
+			h := w.hpa(utilization)
 			for _, change := range changes {
 				change(h)
 			}
@@ -109,7 +109,7 @@ func TestHPAHeadroom(t *testing.T) {
 		return func(w *world) {
 			w.nodes(nodes)
 			w.deployment("web", "a a a", append(options, cpu("3"))...)
-			w.hpa("web", 50)
+			w.hpa(50)
 		}
 	}
 	runScenarios(t, "hpa-headroom", []scenario{
@@ -118,7 +118,7 @@ func TestHPAHeadroom(t *testing.T) {
 		{name: "just enough", build: cluster("a b")},
 		{name: "a cap", found: webHPA, says: []string{"Only 9 of", "pod cap of 4"}, build: func(w *world) { cluster("a")(w); w.nodes("b", capped(4)) }},
 		{name: "a hard spread", found: webHPA, says: []string{"Only 8 of"}, build: func(w *world) {
-			cluster("a a2 b", spreadBy(zone, 1, hard))(w)
+			cluster("a a2 b", spreadBy(zone, hard))(w)
 			w.nodes("c", capped(2))
 		}},
 		{name: "placeholders hold the room", build: func(w *world) { cluster("a b")(w); w.pods("spare", "b", cpu("15"), placeholder) }},
@@ -132,15 +132,15 @@ func TestHPAHeadroom(t *testing.T) {
 		{name: "a target without pods is judged by its template", found: webHPA, says: []string{"Only 5 of"}, skipped: "holds no pods", build: func(w *world) {
 			w.nodes("a")
 			w.deployment("web", "", cpu("3")).Spec.Replicas = new(int32(3))
-			w.hpa("web", 50)
+			w.hpa(50)
 		}},
 		{name: "a target at zero", build: func(w *world) {
 			w.nodes("a")
 			w.pods("other", "a")
 			w.deployment("web", "", cpu("3"))
-			w.hpa("web", 50)
+			w.hpa(50)
 		}},
 		{name: "a claim that is not in the snapshot", build: cluster("a b", claim), skipped: "persistentvolumeclaims"},
-		{name: "a target that is not", skipped: "deployment/web", build: func(w *world) { w.nodes("a"); w.pods("other", "a"); w.hpa("web", 50) }},
+		{name: "a target that is not", skipped: "deployment/web", build: func(w *world) { w.nodes("a"); w.pods("other", "a"); w.hpa(50) }},
 	})
 }

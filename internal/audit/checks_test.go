@@ -18,12 +18,12 @@ func TestSpreadSkew(t *testing.T) {
 	zones := func(build func(*world)) func(*world) {
 		return func(w *world) { w.nodes("a b c"); build(w) }
 	}
-	byZone := spreadBy(zone, 1, soft)
+	byZone := spreadBy(zone, soft)
 	runScenarios(t, "spread-skew", []scenario{
 		{name: "beyond maxSkew", build: zones(func(w *world) { w.deployment("web", "a a a b", byZone) }), found: web,
 			says: []string{"is 3, beyond maxSkew 1", `"a" holds 3 pods and "c" holds 0`, "(3/1/0)", "kubectl rollout restart deployment/web -n shop"}},
 		{name: "at maxSkew", build: zones(func(w *world) { w.deployment("web", "a a b c", byZone) })},
-		{name: "two constraints give one finding", build: zones(func(w *world) { w.deployment("web", "a a", byZone, spreadBy(host, 1, hard)) }),
+		{name: "two constraints give one finding", build: zones(func(w *world) { w.deployment("web", "a a", byZone, spreadBy(host, hard)) }),
 			found: web, says: []string{zone, host, "/1/matchLabelKeys"}},
 		{name: "a tainted domain is none, even under Ignore", build: zones(func(w *world) {
 			w.nodes("m", taint(masterTaint))
@@ -57,7 +57,7 @@ func TestSpreadSkew(t *testing.T) {
 			w.deployment("web", "", byZone)
 			w.pods("web", "a a", byZone)
 		})},
-		{name: "too few domains", build: zones(func(w *world) { w.deployment("web", "a a b b c c", spreadBy(zone, 1, hard), minDomains(4)) }),
+		{name: "too few domains", build: zones(func(w *world) { w.deployment("web", "a a b b c c", spreadBy(zone, hard), minDomains(4)) }),
 			found: web, says: []string{"fewer than minDomains", `/0/minDomains","value":3`}},
 		{name: "the config's default constraints", found: "replicaset/shop/web", build: zones(func(w *world) {
 			w.profile = `{schedulerName: evenkeel, pluginConfig: [{name: TaintAwareSpread, args: {defaultingType: List,
@@ -83,36 +83,36 @@ func TestSpreadTaintedDomains(t *testing.T) {
 	}
 	honor := taintsPolicy(v1.NodeInclusionPolicyHonor)
 	runScenarios(t, "spread-tainted-domains", []scenario{
-		{name: "the descheduler evicts", build: besideMaster("a a b b c", spreadBy(host, 1, soft)), found: web,
+		{name: "the descheduler evicts", build: besideMaster("a a b b c", spreadBy(host, soft)), found: web,
 			says: []string{"warning", "is 1 in the 3 domains", "reads 2", "descheduler", `/0/nodeTaintsPolicy","value":"Honor"`}},
-		{name: "the stock scheduler blocks", build: besideMaster("a b c - -", spreadBy(host, 1, hard)), found: web,
+		{name: "the stock scheduler blocks", build: besideMaster("a b c - -", spreadBy(host, hard)), found: web,
 			says: []string{"critical", "blocks its 2 Pending pods"}},
-		{name: "an explicit Ignore", build: besideMaster("a b c -", spreadBy(host, 1, hard), taintsPolicy(v1.NodeInclusionPolicyIgnore)), found: web},
-		{name: "Honor", build: besideMaster("a a b b c -", spreadBy(host, 1, hard), honor)},
-		{name: "too few replicas for the master to matter", build: besideMaster("a b c", spreadBy(host, 1, hard))},
-		{name: "a pod that waits for something else", build: besideMaster("a b -", spreadBy(host, 1, hard))},
-		{name: "beyond maxSkew anyway", build: besideMaster("a a a b", spreadBy(host, 1, soft))},
-		{name: "the master is tolerated", build: besideMaster("a a b b c c m", spreadBy(host, 1, soft), func(p *v1.Pod) {
+		{name: "an explicit Ignore", build: besideMaster("a b c -", spreadBy(host, hard), taintsPolicy(v1.NodeInclusionPolicyIgnore)), found: web},
+		{name: "Honor", build: besideMaster("a a b b c -", spreadBy(host, hard), honor)},
+		{name: "too few replicas for the master to matter", build: besideMaster("a b c", spreadBy(host, hard))},
+		{name: "a pod that waits for something else", build: besideMaster("a b -", spreadBy(host, hard))},
+		{name: "beyond maxSkew anyway", build: besideMaster("a a a b", spreadBy(host, soft))},
+		{name: "the master is tolerated", build: besideMaster("a a b b c c m", spreadBy(host, soft), func(p *v1.Pod) {
 			p.Spec.Tolerations = []v1.Toleration{{Key: masterTaint, Operator: v1.TolerationOpExists}}
 		})},
 		{name: "the master shares a zone with workers", build: func(w *world) {
 			w.nodes("a b")
 			w.nodes("a-master", taint(masterTaint))
-			w.deployment("web", "a a b b", spreadBy(zone, 1, hard))
+			w.deployment("web", "a a b b", spreadBy(zone, hard))
 		}},
 		{name: "the descheduler does not see a node that is down", build: func(w *world) {
 			w.nodes("a b")
 			w.nodes("c", unreachable)
-			w.deployment("web", "a a b b", spreadBy(zone, 1, soft))
+			w.deployment("web", "a a b b", spreadBy(zone, soft))
 		}},
 		{name: "but the stock scheduler does", found: web, says: []string{`/0/minDomains","value":2`}, build: func(w *world) {
 			w.nodes("a b")
 			w.nodes("c", unreachable)
-			w.deployment("web", "a b - -", spreadBy(zone, 1, hard), minDomains(3))
+			w.deployment("web", "a b - -", spreadBy(zone, hard), minDomains(3))
 		}},
 		{name: "a pod is older than its template's Honor", found: web, says: []string{"rollout restart"}, build: func(w *world) {
-			besideMaster("a a b b", spreadBy(host, 1, hard), honor)(w)
-			w.pods("web", "c", spreadBy(host, 1, hard), revision("web", "v1"), created(2*time.Hour))
+			besideMaster("a a b b", spreadBy(host, hard), honor)(w)
+			w.pods("web", "c", spreadBy(host, hard), revision("web", "v1"), created(2*time.Hour))
 		}},
 	})
 }

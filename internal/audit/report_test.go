@@ -29,11 +29,11 @@ func TestHealthyClusterPassesEveryCheck(t *testing.T) {
 	w.nodes("a-master", taint(masterTaint))
 	w.pods("etcd", "a-master", priority(2_000_001_000), inNamespace("kube-system"), ownedBy(kindNode, "a-master"))
 	w.deployment("coredns", "a b", priority(2_000_000_000), inNamespace("kube-system"))
-	w.deployment("web", "a b c", priority(100_000), cpu("1"), spreadBy(zone, 1, hard))
+	w.deployment("web", "a b c", priority(100_000), cpu("1"), spreadBy(zone, hard))
 	w.deployment("spare", "a b c -", placeholder, cpu("10"))
 	w.pods("queued", pending, gated, unanswered, scheduler("batch"))
 	w.budget("web", appSelector("web"))
-	w.hpa("web", 85)
+	w.hpa(85)
 	w.lease("evenkeel", 0)
 	w.lease("kube-scheduler", 0)
 
@@ -129,7 +129,7 @@ func TestFixesKeepUsersTextAsText(t *testing.T) {
 	w.nodes("a", advertises("234"), label(karpenterPoolLabel, hostile), taint(hostile))
 	w.deployment("web", "-", inNamespace(hostile), scheduler(hostile), unanswered, priority(100_000))
 	w.pods("tool", "-", inNamespace(hostile), scheduler(hostile), unanswered)
-	w.hpa("web", 96).Spec.ScaleTargetRef.Name = hostile
+	w.hpa(96).Spec.ScaleTargetRef.Name = hostile
 
 	findings := w.audit(t).Findings
 	require.GreaterOrEqual(t, len(findings), 7)

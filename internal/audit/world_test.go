@@ -189,10 +189,10 @@ func revision(deployment, hash string) podOption {
 	}
 }
 
-func spreadBy(key string, maxSkew int32, action v1.UnsatisfiableConstraintAction) podOption {
+func spreadBy(key string, action v1.UnsatisfiableConstraintAction) podOption {
 	return func(p *v1.Pod) {
 		p.Spec.TopologySpreadConstraints = append(p.Spec.TopologySpreadConstraints, v1.TopologySpreadConstraint{
-			TopologyKey: key, MaxSkew: maxSkew, WhenUnsatisfiable: action, LabelSelector: appSelector(p.Labels["app"]),
+			TopologyKey: key, MaxSkew: 1, WhenUnsatisfiable: action, LabelSelector: appSelector(p.Labels["app"]),
 		})
 	}
 }
@@ -244,8 +244,9 @@ func (w *world) lease(name string, renewed time.Duration) {
 	})
 }
 
-// hpa adds an autoscaler with 3 replicas of at most 10 and a target of 80% CPU, that last scaled an hour ago.
-func (w *world) hpa(app string, utilization int32) *autoscalingv2.HorizontalPodAutoscaler {
+// hpa adds an autoscaler for web with 3 replicas of at most 10 and a target of 80% CPU, that last scaled an hour ago.
+func (w *world) hpa(utilization int32) *autoscalingv2.HorizontalPodAutoscaler {
+	const app = "web"
 	hpa := &autoscalingv2.HorizontalPodAutoscaler{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: app},
 		Spec: autoscalingv2.HorizontalPodAutoscalerSpec{
