@@ -38,10 +38,7 @@ func (j *judge) judge() (Judgement, error) {
 	}
 	feasible, outranked, misses := h.sortNodes()
 	if len(feasible) == 0 && result.NodeCount > 0 {
-		var err error
-		if result.Preemption, err = h.preemption(); err != nil {
-			return result, fmt.Errorf("deciding on preemption: %w", err)
-		}
+		result.Preemption = h.preemption()
 		// A soft constraint refuses them only for as long as a placeholder is expected to make way.
 		if result.Preemption.Node == "" && len(outranked) > 0 {
 			feasible, outranked, result.Preemption = outranked, nil, nil

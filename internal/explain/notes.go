@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"evenkeel.dev/evenkeel/internal/offline"
 	"evenkeel.dev/evenkeel/internal/snapshot"
@@ -141,8 +142,8 @@ func (r *Report) dataNotes(cluster *snapshot.Cluster, cfg *config.KubeSchedulerC
 	if p := r.Preemption; p != nil && len(p.Victims) > 0 && cluster.Missing[snapshot.Budgets] != nil {
 		notes = append(notes, "No poddisruptionbudgets were read, so none protected the victims.")
 	}
-	if r.Rules == Stock && r.Verdict == Preempts && r.NodeCount > sampledAbove {
-		notes = append(notes, "The stock scheduler looks for victims on a random sample of the nodes, so it may choose others.")
+	if r.Verdict == Preempts && r.Preemption.Plugin == names.DefaultPreemption && r.NodeCount > sampledAbove {
+		notes = append(notes, "DefaultPreemption looks for victims on a random sample of the nodes, so it may choose others.")
 	}
 	if len(cfg.Extenders) > 0 {
 		notes = append(notes, "The configuration's extenders were not asked, and may rule out more nodes.")

@@ -25,10 +25,11 @@ import (
 // maxUnblockTrials is how many allowances, or priorities, are tried for a pod that cannot preempt.
 const maxUnblockTrials = 8
 
-func (h *hearing) preemption() (*Preemption, error) {
+func (h *hearing) preemption() *Preemption {
 	d, err := h.Preempt()
 	if err != nil {
-		return nil, err
+		// The scheduler would meet the same error, and the filters' answer stands without it.
+		d = &preemption.Decision{Message: "the plugin fails: " + err.Error()}
 	}
 	p := &Preemption{
 		Plugin: h.profile.Preempter(), Message: d.Message, Node: d.Node, Victims: []Victim{},
@@ -50,7 +51,7 @@ func (h *hearing) preemption() (*Preemption, error) {
 	if priorities := h.prioritiesInTheWay(); d.Node == "" && len(priorities) > 0 && priorities[0] >= own {
 		p.Obstacles = append(p.Obstacles, fmt.Sprintf("no pod in its way has a lower priority: its own is %d, and theirs is at least %d", own, priorities[0]))
 	}
-	return p, nil
+	return p
 }
 
 func (j *judge) budgets(names []string) []*policyv1.PodDisruptionBudget {
@@ -100,11 +101,10 @@ func (j *judge) unblock(p *Preemption) error {
 	}
 	for _, s := range j.suppositions(p) {
 		err := j.scheduler.Suppose(offline.Change{Budgets: s.budgets}, func() error {
-			d, err := j.profile.Begin(j.ctx, s.pod).Preempt()
-			if err == nil && len(d.Victims) > 0 {
+			if d, err := j.profile.Begin(j.ctx, s.pod).Preempt(); err == nil && len(d.Victims) > 0 {
 				p.Unblock = fmt.Sprintf("%s, it would evict %s on node %s", s.text, somePods(d.Victims), d.Node)
 			}
-			return err
+			return j.ctx.Err()
 		})
 		if err != nil || p.Unblock != "" {
 			return err

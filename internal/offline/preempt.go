@@ -2,9 +2,11 @@ package offline
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/defaultpreemption"
@@ -50,8 +52,8 @@ func (c *Cycle) Preempt() (*preemption.Decision, error) {
 	return &preemption.Decision{Message: "the profile has no preemption plugin"}, nil
 }
 
-// preemptAsStock takes the steps of upstream's evaluator up to the eviction, over all nodes where
-// upstream takes a random sample of at least 100.
+// preemptAsStock takes the steps of upstream's evaluator up to the eviction. Its sample of
+// candidates starts at the first node, where upstream's starts at random.
 func (c *Cycle) preemptAsStock(plugin *defaultpreemption.DefaultPreemption, statuses *framework.NodeToStatus) (*preemption.Decision, error) {
 	nominated := c.Pod.Status.NominatedNodeName
 	if eligible, why := plugin.PodEligibleToPreemptOthers(c.ctx, c.Pod, statuses.Get(nominated)); !eligible {
@@ -67,9 +69,13 @@ func (c *Cycle) preemptAsStock(plugin *defaultpreemption.DefaultPreemption, stat
 		return d, nil
 	}
 
+	// A dry run is dear, and finds nothing where there is nobody to evict.
+	lower := func(p fwk.PodInfo) bool {
+		return corev1helpers.PodPriority(p.GetPod()) < corev1helpers.PodPriority(c.Pod)
+	}
 	var nodes []fwk.NodeInfo
 	for _, node := range c.profile.scheduler.Nodes() {
-		if statuses.Get(node.Node().Name).Code() == fwk.Unschedulable {
+		if statuses.Get(node.Node().Name).Code() == fwk.Unschedulable && slices.ContainsFunc(node.GetPods(), lower) {
 			nodes = append(nodes, node)
 		}
 	}
@@ -80,7 +86,8 @@ func (c *Cycle) preemptAsStock(plugin *defaultpreemption.DefaultPreemption, stat
 	if err != nil {
 		return nil, err
 	}
-	candidates, _, err := plugin.Evaluator.DryRunPreemption(c.ctx, c.State, c.Pod, nodes, budgets, 0, int32(len(nodes)))
+	_, sample := plugin.GetOffsetAndNumCandidates(int32(len(nodes)))
+	candidates, _, err := plugin.Evaluator.DryRunPreemption(c.ctx, c.State, c.Pod, nodes, budgets, 0, sample)
 	if len(candidates) == 0 {
 		return &preemption.Decision{Message: "no victims: evicting pods of lower priority would not make room on any node"}, err
 	}
