@@ -23,7 +23,7 @@ import (
 var soakDuration = flag.Duration("soak", 20*time.Minute, "for BenchmarkSoak: how long to churn")
 
 const (
-	soakRound   = 10 * time.Second
+	soakRound   = 15 * time.Second
 	soakSamples = 20
 	// soakProfileRate is the mean number of bytes between two allocations in the heap profile.
 	soakProfileRate = 8192
