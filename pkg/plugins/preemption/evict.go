@@ -85,7 +85,7 @@ func (pl *Plugin) supervise(preemptPod preemptPodFunc) preemptPodFunc {
 			pl.cluster.ledger.cancel(preemptor.UID(), victim.UID)
 			return false, err
 		}
-		pl.cluster.ledger.accept(victim, pl.clock.Now())
+		pl.cluster.ledger.accept(victim, pl.clock.Now(), inMemory)
 		if inMemory || target.deleted {
 			victimsTotal.WithLabelValues(kindOf(victim)).Inc()
 			for _, pod := range preemptor.Pods() {

@@ -79,6 +79,16 @@ func TestAnEvictionWhoseReplyIsLost(t *testing.T) {
 	assert.NotContains(t, w.recorded(), reasonFailed)
 }
 
+func TestAnEvictionThatNoWatchShows(t *testing.T) {
+	w := newWorld(t, setup{})
+	w.addNode("a", 1, running("small", 1, app("web")))
+	w.addNode("b", 2, running("big", 2, app("web")))
+	w.setBudget(counted(newBudget("web", 2, 1)))
+	require.Equal(t, []string{"small"}, w.preempt(pending("first", 1)).evicted)
+	w.clock.Step(time.Hour)
+	assert.Empty(t, w.decide(pending("second", 2)).Victims)
+}
+
 func TestAChangeToAGuardedPodWakesAPreemptor(t *testing.T) {
 	w, pod := newWorld(t, setup{}), pending("preemptor", 1)
 	w.addNode("node", 1, running("web", 1, app("web")), running("other", 0))

@@ -34,6 +34,7 @@ type eviction struct {
 	preemptor types.UID
 	begun     bool
 	accepted  time.Time // zero until the API server has answered
+	inMemory  bool      // the victim was only turned back before binding
 }
 
 type charge struct {
@@ -67,8 +68,8 @@ func (l *ledger) begin(victim *v1.Pod) bool {
 	return l.update(victim, func(e *eviction) { e.begun = true })
 }
 
-func (l *ledger) accept(victim *v1.Pod, now time.Time) {
-	l.update(victim, func(e *eviction) { e.accepted = now })
+func (l *ledger) accept(victim *v1.Pod, now time.Time, inMemory bool) {
+	l.update(victim, func(e *eviction) { e.accepted, e.inMemory = now, inMemory })
 }
 
 func (l *ledger) update(victim *v1.Pod, change func(*eviction)) bool {
@@ -124,9 +125,10 @@ func (l *ledger) settle(snapshot fwk.NodeInfoLister, now time.Time) map[string]s
 		if e.accepted.IsZero() {
 			return false
 		}
-		// A victim that was only turned back before binding may have been placed here again.
+		// A victim that was only turned back may have been placed here again. One that was deleted
+		// stays a victim however far the watch is behind.
 		node, err := snapshot.Get(name)
-		return err != nil || now.Sub(e.accepted) > nominationMargin || !slices.ContainsFunc(node.GetPods(), func(p fwk.PodInfo) bool {
+		return err != nil || e.inMemory && now.Sub(e.accepted) > nominationMargin || !slices.ContainsFunc(node.GetPods(), func(p fwk.PodInfo) bool {
 			return p.GetPod().UID == victim && p.GetPod().DeletionTimestamp == nil
 		})
 	})
