@@ -92,7 +92,15 @@ func faultStockIsCaught(f *faultCluster) {
 	s.waitAtLeast(s.allowed()+1, "evictions", func() int { return s.checked().Evictions })
 	s.WaitSettled(s.app("zonal"), 3, 12*s.size-3)
 
+	// It does keep a hard spread, so that is passed by hand.
+	for _, pod := range tc.Pods("piled", 2, s.podsIn("spread"), tc.HardSpread(v1.LabelTopologyZone, 1), tc.SchedulerName("none")) {
+		f.CreatePods(pod)
+		binding := &v1.Binding{ObjectMeta: pod.ObjectMeta, Target: v1.ObjectReference{Name: s.named("a-0")}}
+		require.NoError(f.t, f.Client.CoreV1().Pods(pod.Namespace).Bind(f.Ctx, binding, metav1.CreateOptions{}))
+	}
+
 	violations := strings.Join(s.checked().Violations(), "\n")
+	assert.Contains(f.t, violations, "piled-1 passed maxSkew 1")
 	assert.Contains(f.t, violations, "past its cap of 8")
 	assert.Contains(f.t, violations, "left the budget burst-guarded short by 1")
 	assert.Regexp(f.t, `burst-zonal-\d+ fits`, strings.Join(s.checker.Unfinished(), "\n"))
