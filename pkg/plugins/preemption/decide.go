@@ -38,6 +38,7 @@ type Decision struct {
 	retryAt  time.Time // when to look again if nothing else happens, or zero
 	limited  bool
 	kept     bool // the pod goes on waiting where it was nominated
+	ahead    bool // and does so only for other nominated pods
 	lost     loss
 }
 
@@ -137,6 +138,9 @@ func (a *attempt) checkNomination(statuses fwk.NodeToStatusReader) (*Decision, l
 	if a.displacing && spread.SoftExcess(a.state, node.Node()).Compare(a.skewLimit) > 0 {
 		return nil, roomTaken
 	}
+	if d := a.awaitNominees(node, statuses.Get(name)); d != nil {
+		return d, notLost
+	}
 	leaving, lingering := a.departures(node, true)
 	if len(leaving) == 0 || !a.newDryRun(node, leaving).filter().IsSuccess() {
 		if slices.ContainsFunc(a.rivals(name), func(p fwk.PodInfo) bool { return corev1helpers.PodPriority(p.GetPod()) > a.priority }) {
@@ -153,6 +157,20 @@ func (a *attempt) checkNomination(statuses fwk.NodeToStatusReader) (*Decision, l
 	d := a.follow(&plan{harm: harmless(name, nil), leaving: leaving})
 	d.Message, d.kept = waitMessage(d), true
 	return d, notLost
+}
+
+// awaitNominees keeps the nomination of a pod whose room is free, and whose hard spread will let it in
+// once other nominated pods have arrived. Victims leave in any order, and giving the room up would
+// cost more of them. The wait is bounded, as two constraints can make pods wait for each other.
+func (a *attempt) awaitNominees(node fwk.NodeInfo, refusal *fwk.Status) *Decision {
+	since := a.record.aheadSince
+	if a.displacing || refusal.Plugin() != spread.Name || !since.IsZero() && a.now.Sub(since) >= nomineeWait ||
+		!a.handle.RunFilterPluginsWithNominatedPods(a.ctx, spread.AfterNominees(a.state), a.pod, node).IsSuccess() {
+		return nil
+	}
+	name := node.Node().Name
+	message := fmt.Sprintf("waiting on node %s for nominated pods to arrive in other topology domains", name)
+	return &Decision{Node: name, Message: message, retryAt: a.now.Add(recheckAfter), kept: true, ahead: true}
 }
 
 func (a *attempt) choose(statuses fwk.NodeToStatusReader) (*Decision, error) {

@@ -118,6 +118,47 @@ func TestAPreemptorWhoseNodeIsDeletedChoosesAgain(t *testing.T) {
 	assert.Equal(t, []string{"high"}, w.preempt(pod).evicted)
 }
 
+func TestAHardSpreadNomineeWaitsForThoseBeforeIt(t *testing.T) {
+	// The first and third pod are nominated to zone a, whose victims leave before the second's.
+	ahead := func(t *testing.T) (w *world, second, third *v1.Pod) {
+		w = newWorld(t, setup{})
+		for i, zone := range []string{"a", "b", "a", "b"} {
+			w.add(labelled(newNode(fmt.Sprint(zone, i), 1), v1.LabelTopologyZone, zone), running(fmt.Sprint("victim", i), 1, grace(600)))
+		}
+		pods := make([]*v1.Pod, 3)
+		for i, node := range []string{"a0", "b1", "a2"} {
+			pods[i] = pending(fmt.Sprint("web", i), 1, spreadByZone(v1.DoNotSchedule))
+			require.Equal(t, node, w.preempt(pods[i]).node)
+		}
+		w.remove("victim0")
+		w.remove("victim2")
+		w.nominate(pods[0], "")
+		w.bind("a0", pods[0])
+		require.Equal(t, outcome{node: "a2", message: "preemption: waiting on node a2 for nominated pods to arrive in other topology domains"}, w.preempt(pods[2]))
+		return w, pods[1], pods[2]
+	}
+	t.Run("and then fits", func(t *testing.T) {
+		w, second, third := ahead(t)
+		w.remove("victim1")
+		w.nominate(second, "")
+		w.bind("b1", second)
+		_, _, feasible := w.filter(third)
+		assert.Equal(t, []string{"a2"}, feasible)
+	})
+	t.Run("unless they give up", func(t *testing.T) {
+		w, second, third := ahead(t)
+		w.nominate(second, "")
+		assert.Equal(t, "b3", w.preempt(third).node)
+	})
+	t.Run("or take too long", func(t *testing.T) {
+		w, _, third := ahead(t)
+		w.clock.Step(nomineeWait - time.Second)
+		assert.Equal(t, "a2", w.preempt(third).node)
+		w.clock.Step(time.Second)
+		assert.Equal(t, []string{"victim3"}, w.preempt(third).evicted)
+	})
+}
+
 func TestBudgetCountsFollowTheCluster(t *testing.T) {
 	random, w := rand.New(rand.NewPCG(1, 2)), newWorld(t, setup{})
 	someApp := func() string { return fmt.Sprint("app", random.IntN(4)) }

@@ -20,6 +20,8 @@ const (
 	nominationMargin = 20 * time.Second
 	// displacementMargin replaces it for a pod that could as well run elsewhere.
 	displacementMargin = 5 * time.Second
+	// nomineeWait is how long a pod whose room is free waits for other nominated pods to arrive.
+	nomineeWait = 2 * time.Minute
 )
 
 // A departure is a pod that is terminating, or that we are evicting.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
@@ -104,6 +105,11 @@ func (a *attempt) remember(d *Decision, classes *tolerations) {
 			r.awaited = append(r.awaited, refOf(pod))
 		}
 		r.asleep, r.retryAt, r.budgets, r.blocked, r.tolerations = !idle, d.retryAt, d.blocking, "", nil
+		if !d.ahead {
+			r.aheadSince = time.Time{}
+		} else if r.aheadSince.IsZero() {
+			r.aheadSince = a.now
+		}
 		if d.blocked {
 			r.blocked, r.tolerations = d.Message, classes
 		}

@@ -54,6 +54,7 @@ type record struct {
 	whyNot    string
 
 	displaceBy time.Time // if not zero, when it stops displacing placeholders
+	aheadSince time.Time // if not zero, since when it waits only for other nominated pods
 	blocked    string    // the message, while protections stop it
 
 	// While asleep, the pod is woken at retryAt, or when awaited or one of these changes.

@@ -3,6 +3,7 @@ package spread
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -51,6 +52,19 @@ func HardOnly(cs fwk.CycleState) fwk.CycleState {
 	clone := cs.Clone()
 	if s := stateOf(clone); s != nil {
 		s.hardOnly = true
+	}
+	return clone
+}
+
+// AfterNominees returns a HardOnly clone of the state in which the other nominated pods are taken to
+// have arrived. Otherwise a hard constraint has to hold without them too.
+func AfterNominees(cs fwk.CycleState) fwk.CycleState {
+	clone := HardOnly(cs)
+	if s := stateOf(clone); s != nil {
+		s.hard = slices.Clone(s.hard)
+		for i := range s.hard {
+			s.hard[i].bound = s.hard[i].expected
+		}
 	}
 	return clone
 }
