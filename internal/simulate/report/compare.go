@@ -15,7 +15,7 @@ type comparison struct {
 	runs []Step
 	// rows are in the order of their IDs.
 	rows []row
-	// differences has the largest first.
+	// differences has the most important first.
 	differences []difference
 }
 
@@ -46,6 +46,8 @@ type difference struct {
 	MaxSkew     int        `json:"maxSkew,omitempty"`
 	// Values has one for each run.
 	Values []int `json:"values"`
+
+	placeholder bool
 }
 
 // compare returns the steps that all runs have ended.
@@ -67,7 +69,7 @@ func compare(report Report) []comparison {
 		if d := (difference{Step: s.name, Measure: measureOverCap, Values: overCap}); d.size() > 0 {
 			s.differences = append(s.differences, d)
 		}
-		slices.SortStableFunc(s.differences, func(a, b difference) int { return cmp.Compare(b.size(), a.size()) })
+		slices.SortStableFunc(s.differences, byImportance)
 	}
 	return steps
 }
@@ -88,7 +90,7 @@ func rowsOf(runs []Step) []row {
 func (r row) differences(step string) []difference {
 	var found []difference
 	note := func(d difference, value func(Workload) int) {
-		d.Step, d.Workload, d.Values = step, r.id, each(r.cells, value)
+		d.Step, d.Workload, d.Values, d.placeholder = step, r.id, each(r.cells, value), r.isPlaceholder()
 		if d.size() > 0 {
 			found = append(found, d)
 		}
@@ -137,6 +139,8 @@ func (w Workload) measured(c Spread) (Spread, bool) {
 // interest ranks the rows that a reader should see first.
 func (r row) interest() int {
 	switch {
+	case r.differs && !r.isPlaceholder():
+		return 3
 	case r.differs:
 		return 2
 	case slices.ContainsFunc(r.cells, Workload.troubled):
@@ -145,11 +149,26 @@ func (r row) interest() int {
 	return 0
 }
 
+func (r row) isPlaceholder() bool {
+	return slices.ContainsFunc(r.cells, func(w Workload) bool { return w.Placeholder })
+}
+
 func (w Workload) troubled() bool {
 	return w.Pending+w.Preempted > 0 || slices.ContainsFunc(w.Spread, Spread.exceeded)
 }
 
 func (d difference) size() int { return slices.Max(d.Values) - slices.Min(d.Values) }
+
+// byImportance puts the largest first, and placeholders, which are there to be lost, last.
+func byImportance(a, b difference) int {
+	switch {
+	case a.placeholder == b.placeholder:
+		return cmp.Compare(b.size(), a.size())
+	case a.placeholder:
+		return 1
+	}
+	return -1
+}
 
 // sentence reads "web has 0 pending under evenkeel, 32 under stock".
 func (d difference) sentence(schedulers []string, names labels) string {

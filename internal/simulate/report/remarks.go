@@ -39,7 +39,7 @@ func headlines(schedulers []string, steps []comparison, names labels) []string {
 		return []string{"No difference between " + strings.Join(schedulers, " and ") + "."}
 	}
 	if len(fresh) > maxDifferences {
-		slices.SortStableFunc(fresh, func(a, b difference) int { return cmp.Compare(b.size(), a.size()) })
+		slices.SortStableFunc(fresh, byImportance)
 	}
 	lines := each(fresh[:min(len(fresh), maxDifferences)], func(d difference) string {
 		return "Difference in " + d.Step + ": " + d.sentence(schedulers, names) + "."

@@ -248,3 +248,12 @@ func TestHTMLKeepsTextAsText(t *testing.T) {
 	assert.Equal(t, []string{text}, drawn.Steps[0].Nodes[0][0].Taints)
 	assert.Equal(t, text, drawn.Workloads[0].Label)
 }
+
+func TestRealWorkDiffersAheadOfPlaceholders(t *testing.T) {
+	spare := deployment("spare", 0, 50, 0, "")
+	spare.Placeholder = true
+	text := table(t,
+		runOf("a", []Workload{spare, deployment("web", 1, 0, 0, "")}),
+		runOf("b", []Workload{deployment("spare", 50, 0, 0, ""), deployment("web", 0, 1, 0, "")}))
+	require.Regexp(t, `^\nDifference in 1: web .*\nDifference in 1: spare .*\nSTEP.*\n1 +web `, text)
+}

@@ -75,7 +75,7 @@ const palette = [
 ];
 
 function coloursOf(workload) {
-  return palette[workload] ?? [`hsl(${(workload * 137) % 360} 22% ${74 + (workload % 3) * 4}%)`, '#000'];
+  return palette[workload] ?? [`hsl(${(workload * 137) % 360} 24% ${66 + (workload % 3) * 5}%)`, '#000'];
 }
 
 // codeOf tells workloads apart without colour: A to Z, then AA and so on.

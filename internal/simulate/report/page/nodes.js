@@ -41,8 +41,10 @@ function nodeButton(name, node, run, ...children) {
   return element;
 }
 
-// shortTaint drops the prefix of the key, and the commonest effect. The node's details have all of it.
-const shortTaint = (taint) => taint.replace(/^[^/=:]*\//, '').replace(/:NoSchedule$/, '');
+// shortTaints drops each key's prefix, and the effects that keep pods out. The node's details have all of it.
+function shortTaints({taints = []}) {
+  return [...new Set(taints.map((taint) => taint.replace(/^[^/=:]*\//, '').replace(/:No(Schedule|Execute)$/, '')))];
+}
 
 function card(node, run) {
   const gauge = el('span.gauge', el('span'));
@@ -54,9 +56,9 @@ function card(node, run) {
       node.held?.map(([workload, n]) => pods(workload, n, 'bound', squaresOfOneWorkload)),
       node.lost?.map(([workload, n]) => pods(workload, n, 'victim', squaresOfOneWorkload))),
     el('span.tags',
-      capState(node) && el('span.tag.alarm', `${capState(node)} cap`),
+      capState(node) && el(node.pods > node.cap ? 'span.tag.alarm' : 'span.tag.full', `${capState(node)} cap`),
       node.cordoned && el('span.tag', 'cordoned'),
-      node.taints?.map((taint) => el('span.tag', shortTaint(taint)))));
+      shortTaints(node).map((taint) => el('span.tag', taint))));
   return element;
 }
 
@@ -76,7 +78,7 @@ function bar(node, run, scale) {
     stack.style.setProperty('--cap', percent(node.cap));
   }
   const element = nodeButton('bar', node, run, stack);
-  element.classList.toggle('lost', Boolean(node.lost));
+  element.classList.toggle('lost', Boolean(node.lost?.some(([workload]) => isPicked(workload))));
   return element;
 }
 
@@ -111,7 +113,7 @@ function drawKey(asBars, scale) {
   const what = state.workload === null ? plural(scale, 'pod') : `${number(scale)} of ${labelOf(state.workload)}`;
   fill(byId('key'), asBars ? [
     item(sampleBar('plain'), `a node; full height is ${what}`),
-    item(el('span.bar.sample', el('span.stack.capped')), 'its cap, if that low'),
+    state.workload === null && item(el('span.bar.sample', el('span.stack.capped')), 'its cap, where that is lower'),
     item(sampleBar('at-cap'), 'at cap'),
     item(sampleBar('over-cap'), 'over cap'),
     item(sampleBar('lost'), 'pods preempted'),

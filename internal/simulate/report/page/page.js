@@ -2,7 +2,7 @@
 
 const entriesAtFirst = 3;
 const workloadsAtFirst = 100;
-const waitingSquares = 48;
+const squaresOfAnEntry = 18;
 
 const compared = picture.schedulers.length > 1;
 
@@ -14,7 +14,7 @@ function drawSteps() {
   fill(byId('steps'), picture.steps.map((step, i) => {
     const differs = step.differences.length > 0;
     const element = button('button.step', `step ${i}`, () => goTo(i),
-      el('span.ordinal', String(i + 1)), el('span.name', step.name), differs && el('span.tag.differs', 'differs'));
+      el('span.name', step.name), differs && el('span.tag.differs', 'differs'));
     element.title = step.name;
     if (i === state.step) element.setAttribute('aria-current', 'step');
     return element;
@@ -60,26 +60,31 @@ function cellsOf(run) {
   return currentStep().rows.filter(({workload}) => isPicked(workload)).map(({workload, cells}) => ({workload, ...cells[run]}));
 }
 
+const isPlaceholder = ({workload}) => Boolean(picture.workloads[workload].placeholder);
 const isSkewed = (cell) => Boolean(cell.skews?.some((skew) => skew.exceeded));
 
 function scores(run) {
   const cells = cellsOf(run);
-  const nodes = currentStep().nodes[run];
-  const over = nodes.filter((node) => capState(node) === 'over').length;
-  const at = nodes.filter((node) => capState(node) === 'at').length;
-  const score = (n, what, bad = n > 0) => el(`div.score${bad ? '.alarm' : n ? '' : '.zero'}`, el('b', number(n)), ` ${what}`);
+  const tile = (n, what, alarm, aside) =>
+    el(`div.score${alarm ? '.alarm' : n ? '' : '.zero'}`, el('b', number(n)), what, aside && el('small', aside));
+  // Placeholders are there to wait and be preempted, so they are counted apart and raise no alarm.
+  const podTile = (what, bad) => {
+    const spare = sum(cells.filter(isPlaceholder), (cell) => cell[what]);
+    const real = sum(cells, (cell) => cell[what]) - spare;
+    return tile(real, what, bad && real > 0, spare > 0 && `+${plural(spare, 'placeholder')}`);
+  };
+  const nodes = (n) => (n === 1 ? 'node' : 'nodes');
+  const skewed = cells.filter(isSkewed).length;
+  const [at, over] = ['at', 'over'].map((where) => currentStep().nodes[run].filter((node) => capState(node) === where).length);
   return el('div.scores',
-    score(sum(cells, (cell) => cell.bound), 'bound', false),
-    score(sum(cells, (cell) => cell.pending), 'pending'),
-    score(sum(cells, (cell) => cell.preempted), 'preempted'),
-    score(cells.filter(isSkewed).length, 'over maxSkew'),
-    score(at, at === 1 ? 'node at cap' : 'nodes at cap', false),
-    over > 0 && score(over, 'over cap'));
+    podTile('bound', false), podTile('pending', true), podTile('preempted', true),
+    tile(skewed, 'over maxSkew', skewed > 0),
+    over > 0 ? tile(over, `${nodes(over)} over cap`, true, at > 0 && `+${number(at)} at cap`) : tile(at, `${nodes(at)} at cap`, false));
 }
 
 function waitingEntry({workload, pending, reasons}) {
   return el('div.entry',
-    el('div.line', named(workload), `${number(pending)} pending`, el('span.pods', pods(workload, pending, 'waiting', waitingSquares))),
+    el('div.line', named(workload), `${number(pending)} pending`, el('span.pods', pods(workload, pending, 'waiting', squaresOfAnEntry))),
     reasons?.map((reason) => el('p.reason', reason)));
 }
 
@@ -87,10 +92,10 @@ function victimEntry({workload, preempted, by = []}) {
   const shown = by.slice(0, entriesAtFirst);
   const rest = preempted - sum(shown, ([, n]) => n);
   return el('div.entry', el('div.line',
-    named(workload), 'lost',
-    shown.map(([preemptor, n]) => el('span.item', `${number(n)} to `, named(preemptor))),
-    rest > 0 && el('span', `${number(rest)}${shown.length ? ' to others' : ''}`),
-    el('span.pods', pods(workload, preempted, 'victim', waitingSquares))));
+    named(workload),
+    shown.map(([preemptor, n]) => el('span.item', `${number(n)} by `, named(preemptor))),
+    rest > 0 && el('span', `${number(rest)}${shown.length ? ' by others' : ''}`),
+    el('span.pods', pods(workload, preempted, 'victim', squaresOfAnEntry))));
 }
 
 function skewEntry({workload, skews}) {
@@ -100,7 +105,8 @@ function skewEntry({workload, skews}) {
 
 // section draws a row that lists the workloads for which weight is not 0, the heaviest first, unless no scheduler has any.
 function section(name, title, weight, drawEntry) {
-  const lists = picture.schedulers.map((_, run) => cellsOf(run).filter(weight).sort((a, b) => weight(b) - weight(a)));
+  const order = (a, b) => isPlaceholder(a) - isPlaceholder(b) || weight(b) - weight(a);
+  const lists = picture.schedulers.map((_, run) => cellsOf(run).filter(weight).sort(order));
   return lists.some((list) => list.length) && sideBySide(name, (run) => el('div.listing',
     el('h3', title),
     el('div', some(`${name} ${run}`, lists[run], entriesAtFirst, drawEntry), lists[run].length === 0 && el('p.quiet', 'None'))));
