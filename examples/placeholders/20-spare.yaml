@@ -21,6 +21,6 @@ spec:
       terminationGracePeriodSeconds: 0
       containers:
       - name: placeholder
-        image: registry.k8s.io/pause:3.10
+        image: pause:3.10
         resources:
           requests: {cpu: 10m, memory: 8Gi}

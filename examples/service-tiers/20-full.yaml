@@ -80,6 +80,6 @@ spec:
       priorityClassName: placeholder
       containers:
       - name: placeholder
-        image: registry.k8s.io/pause:3.10
+        image: pause:3.10
         resources:
           requests: {cpu: "1", memory: 2Gi}

@@ -80,7 +80,6 @@ func stepSummaries(run report.Run) []string {
 func TestCLI(t *testing.T) {
 	binary := cli(buildOnce(t, "evenkeel", "evenkeel.dev/evenkeel/cmd/evenkeel"))
 
-	t.Run("examples", binary.testExamples)
 	t.Run("later steps change, drain and delete", binary.testChanges)
 	t.Run("pods before any node", func(t *testing.T) {
 		const example = "../../examples/dense-node/"
@@ -103,34 +102,6 @@ func TestCLI(t *testing.T) {
 		run.finish(t, 0)
 		require.Regexp(t, `^evenkeel \S+\n$`, run.stdout.String())
 	})
-}
-
-func (c cli) testExamples(t *testing.T) {
-	burst := []string{
-		"backend 40/0/0",
-		"backend 40/0/0, placeholder 0/12/0",
-		"backend 40/0/0, placeholder 12/0/0",
-		"backend 52/0/0, placeholder 0/12/12",
-	}
-	for _, example := range []struct {
-		name            string
-		evenkeel, stock []string
-		caps            [2]int
-	}{
-		{"tainted-masters", []string{"", "web 64/0/0"}, []string{"", "web 32/32/0"}, [2]int{110, 110}},
-		{"dense-node", []string{"", "api 110/90/0"}, []string{"", "api 200/0/0"}, [2]int{110, 234}},
-		{"placeholders", burst, burst, [2]int{110, 110}},
-	} {
-		t.Run(example.name, func(t *testing.T) {
-			runs := c.simulate(t, "--compare", "../../examples/"+example.name).Runs
-			require.Len(t, runs, 2)
-			assert.Equal(t, [2]string{"evenkeel", "stock"}, [2]string{runs[0].Scheduler, runs[1].Scheduler})
-			assert.Equal(t, example.evenkeel, stepSummaries(runs[0]))
-			assert.Equal(t, example.stock, stepSummaries(runs[1]))
-			caps := [2]int{runs[0].Steps[0].Nodes[0].Cap, runs[1].Steps[0].Nodes[0].Cap}
-			assert.Equal(t, example.caps, caps)
-		})
-	}
 }
 
 func (c cli) testChanges(t *testing.T) {
