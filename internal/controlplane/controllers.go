@@ -89,30 +89,38 @@ type Controllers struct {
 // StartControllers runs the named controllers, or all if none is named, until Stop or the end of
 // ctx. It returns once their caches are filled.
 func StartControllers(ctx context.Context, config *rest.Config, names ...Controller) (*Controllers, error) {
-	return StartControllersWith(ctx, config, nil, names...)
+	return StartControllersWith(ctx, config, ControllerOptions{}, names...)
 }
 
-// StartControllersWith is StartControllers for controllers that see each object through transform.
-func StartControllersWith(ctx context.Context, config *rest.Config, transform cache.TransformFunc, names ...Controller) (*Controllers, error) {
+// ControllerOptions change how controllers run. The zero value changes nothing.
+type ControllerOptions struct {
+	// Transform is applied to each object before they see it.
+	Transform cache.TransformFunc
+	// Release, if set, keeps all but the garbage collector from working until it is closed.
+	Release <-chan struct{}
+}
+
+// StartControllersWith is StartControllers with options.
+func StartControllersWith(ctx context.Context, config *rest.Config, options ControllerOptions, names ...Controller) (*Controllers, error) {
 	if len(names) == 0 {
 		for name := range constructors {
 			names = append(names, name)
 		}
 	}
-	m, err := newManager(config, transform)
+	m, err := newManager(config, options.Transform)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	c := &Controllers{Informers: m.informers, cancel: cancel}
-	if err := c.start(ctx, m, names); err != nil {
+	if err := c.start(ctx, m, names, options.Release); err != nil {
 		cancel()
 		return nil, err
 	}
 	return c, nil
 }
 
-func (c *Controllers) start(ctx context.Context, m *manager, names []Controller) error {
+func (c *Controllers) start(ctx context.Context, m *manager, names []Controller, release <-chan struct{}) error {
 	runs := make([]runFunc, len(names))
 	for i, name := range names {
 		construct, ok := constructors[name]
@@ -127,8 +135,17 @@ func (c *Controllers) start(ctx context.Context, m *manager, names []Controller)
 	m.informers.Start(ctx.Done())
 	close(m.informersStarted)
 	m.informers.WaitForCacheSync(ctx.Done())
-	for _, run := range runs {
-		c.running.Go(func() { run(ctx) })
+	for i, run := range runs {
+		c.running.Go(func() {
+			// The collector fills its own caches as it runs.
+			if release != nil && names[i] != GarbageCollector {
+				select {
+				case <-release:
+				case <-ctx.Done():
+				}
+			}
+			run(ctx)
+		})
 	}
 	return wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, func(ctx context.Context) (bool, error) {
 		return m.collector == nil || m.collector.IsSynced(klog.FromContext(ctx)), ctx.Err()

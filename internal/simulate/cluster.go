@@ -39,6 +39,8 @@ type components struct {
 	view    *view
 	volumes *volumes
 	starts  *starts
+	// release lets the controllers work. It may be called more than once.
+	release func()
 	stop    func()
 }
 
@@ -67,14 +69,16 @@ func (c *cluster) restore(ctx context.Context, objects *snapshot.Cluster) error 
 	return nil
 }
 
-// startComponents has them run until ctx ends, unless they already do.
+// startComponents has them run until ctx ends, unless they already do. The controllers wait for release.
 func (c *cluster) startComponents(ctx context.Context) error {
 	if c.stop != nil {
 		return nil
 	}
 	c.announce("starting the controllers and the scheduler")
 	config := c.plane.Config()
-	controllers, err := controlplane.StartControllersWith(ctx, config, adopt.HoldRollouts)
+	released := make(chan struct{})
+	c.release = sync.OnceFunc(func() { close(released) })
+	controllers, err := controlplane.StartControllersWith(ctx, config, controlplane.ControllerOptions{Transform: adopt.HoldRollouts, Release: released})
 	if err != nil {
 		return err
 	}

@@ -130,6 +130,15 @@ func (c *cluster) runStep(ctx context.Context, step scenario.Step) (report.Step,
 }
 
 func (c *cluster) runChanges(ctx context.Context, step scenario.Step) (notes []string, err error) {
+	// The controllers would write a status for each workload and budget at every pod that gets ready.
+	// Once the pods are placed, the snapshot's own is mostly right again.
+	if step.Replaced {
+		_, err = c.waitUntilStill(ctx)
+	}
+	c.release()
+	if err != nil {
+		return nil, err
+	}
 	// The changes are to find the pods of a snapshot in their places.
 	if step.Snapshot != nil {
 		if err := c.settle(ctx); err != nil {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
@@ -168,7 +169,14 @@ func (c cli) testFromCluster(t *testing.T) {
 	source.StartStock()
 	source.CreateNodes(tc.Nodes("node", 3)...)
 	source.CreateDeployment(simulateDeployment("web", 6))
-	source.WaitReady(tc.App("web"), 6)
+	source.CreateDaemonSet(tc.DaemonSet("agent", tc.SchedulerName(v1.DefaultSchedulerName)))
+	db := simulateDeployment("db", 2)
+	_, err := source.Client.AppsV1().StatefulSets(db.Namespace).Create(t.Context(), &appsv1.StatefulSet{
+		ObjectMeta: db.ObjectMeta,
+		Spec:       appsv1.StatefulSetSpec{Replicas: db.Spec.Replicas, Selector: db.Spec.Selector, Template: db.Spec.Template},
+	}, metav1.CreateOptions{})
+	require.NoError(t, err)
+	source.WaitReady("", 6+3+2)
 	before := simulatePlaces(t, source.Client)
 
 	var mu sync.Mutex
@@ -199,7 +207,7 @@ func (c cli) testFromCluster(t *testing.T) {
 		}, tc.Timeout, tc.Timeout/1000)
 	}, "--from-cluster", "--kubeconfig", source.Kubeconfig(), "--server", recorder.URL, "--insecure-skip-tls-verify", step)
 
-	assert.Equal(t, []string{"web 6/0/0", "web 9/0/0"}, stepSummaries(run))
+	assert.Equal(t, []string{"agent 3/0/0, db 2/0/0, web 6/0/0", "agent 3/0/0, db 2/0/0, web 9/0/0"}, stepSummaries(run))
 	assert.Equal(t, before, simulatePlaces(t, source.Client))
 	mu.Lock()
 	defer mu.Unlock()

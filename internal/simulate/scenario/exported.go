@@ -145,7 +145,7 @@ func (l *loader) addSnapshot(step *Step, c *snapshot.Cluster) error {
 	if err != nil {
 		return err
 	}
-	step.Snapshot, step.Notes = c, append(step.Notes, notes...)
+	step.Snapshot, step.Replaced, step.Notes = c, l.Replace, append(step.Notes, notes...)
 	for _, object := range adopt.Objects(c) {
 		if err := l.census.recordExported(object); err != nil {
 			return fmt.Errorf("%s %q: %w", adopt.KeyOf(object).Kind, object.GetName(), err)

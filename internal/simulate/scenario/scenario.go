@@ -46,6 +46,8 @@ type Step struct {
 	Name string
 	// Snapshot, if set, holds objects that are to be stored as they are, before the changes.
 	Snapshot *snapshot.Cluster
+	// Replaced says that the snapshot's movable pods were taken off their nodes.
+	Replaced bool
 	Changes  []Change
 	// Notes says what was left out, or is likely to surprise.
 	Notes []string
