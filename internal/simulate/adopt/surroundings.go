@@ -58,6 +58,7 @@ func (a *adoption) prepareNodes() {
 		for key, value := range KubeletLabels(node.Name) {
 			node.Labels = with(node.Labels, key, cmp.Or(node.Labels[key], value))
 		}
+		node.Spec.PodCIDR, node.Spec.PodCIDRs = "", nil
 		status := &node.Status
 		status.Capacity = filled(filled(status.Capacity, status.Allocatable), v1.ResourceList{v1.ResourcePods: resource.MustParse(DefaultMaxPods)})
 		status.Allocatable = filled(status.Allocatable, status.Capacity)

@@ -13,6 +13,7 @@ import (
 	"k8s.io/kubernetes/pkg/apis/core"
 	corev1 "k8s.io/kubernetes/pkg/apis/core/v1"
 	"k8s.io/kubernetes/pkg/apis/core/validation"
+	"k8s.io/kubernetes/pkg/capabilities"
 
 	"evenkeel.dev/evenkeel/internal/snapshot"
 )
@@ -28,6 +29,7 @@ func Validate(object snapshot.Object) error {
 		if err := corev1.Convert_v1_Node_To_core_Node(o, &node, nil); err != nil {
 			return err
 		}
+		node.Spec.PodCIDRs = nil
 		return validation.ValidateNode(&node).ToAggregate()
 	case *appsv1.Deployment:
 		return validateWorkload(o.Spec.Selector, &o.Spec.Template, *o.Spec.Replicas)
@@ -44,6 +46,8 @@ func Validate(object snapshot.Object) error {
 }
 
 func validatePod(external *v1.Pod) error {
+	// Validation would otherwise settle on false for the whole process, its API server included.
+	capabilities.Setup(true, 0)
 	var pod core.Pod
 	if err := corev1.Convert_v1_Pod_To_core_Pod(external, &pod, nil); err != nil {
 		return err

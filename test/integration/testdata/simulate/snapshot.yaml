@@ -133,11 +133,11 @@ items:
     csi: {driver: disk.example.com, volumeHandle: "0"}
     nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: topology.kubernetes.io/zone, operator: In, values: [a]}]}]}}
 
-# A DaemonSet with no ControllerRevision.
+# A privileged DaemonSet with no ControllerRevision.
 - apiVersion: apps/v1
   kind: DaemonSet
   metadata: {name: agent, namespace: kube-system, uid: agent}
-  spec: {selector: {matchLabels: {app: agent}}, template: {metadata: {labels: {app: agent}}, spec: {containers: *main}}}
+  spec: {selector: {matchLabels: {app: agent}}, template: {metadata: {labels: {app: agent}}, spec: &host {hostNetwork: true, containers: [{name: main, image: agent, securityContext: {privileged: true}}]}}}
 - apiVersion: v1
   kind: Pod
   metadata: &agent
@@ -146,10 +146,10 @@ items:
     uid: agent-a
     labels: {app: agent, controller-revision-hash: 59c}
     ownerReferences: [{apiVersion: apps/v1, kind: DaemonSet, name: agent, uid: agent, controller: true}]
-  spec: &onA {nodeName: a, containers: *main}
+  spec: {<<: *host, nodeName: a}
   status: *ready
-- {apiVersion: v1, kind: Pod, metadata: {<<: *agent, name: agent-b, uid: agent-b}, spec: *onB, status: *ready}
-- {apiVersion: v1, kind: Pod, metadata: {<<: *agent, name: agent-c, uid: agent-c}, spec: {nodeName: c, containers: *main}, status: *unready}
+- {apiVersion: v1, kind: Pod, metadata: {<<: *agent, name: agent-b, uid: agent-b}, spec: {<<: *host, nodeName: b}, status: *ready}
+- {apiVersion: v1, kind: Pod, metadata: {<<: *agent, name: agent-c, uid: agent-c}, spec: {<<: *host, nodeName: c}, status: *unready}
 
 # A CronJob's Job that is long past its deadline, with one of its two pods done.
 - {apiVersion: batch/v1, kind: CronJob, metadata: {name: report, namespace: shop, uid: cron}}
@@ -166,7 +166,7 @@ items:
 - apiVersion: v1
   kind: Pod
   metadata: &job {name: report-1-a, namespace: shop, uid: job-1, labels: *jobLabels, ownerReferences: [{apiVersion: batch/v1, kind: Job, name: report-1, uid: job, controller: true}]}
-  spec: {<<: *onA, restartPolicy: Never}
+  spec: {<<: &onA {nodeName: a, containers: *main}, restartPolicy: Never}
   status: *ready
 - {apiVersion: v1, kind: Pod, metadata: {<<: *job, name: gone-done, uid: job-2}, spec: *onA, status: {phase: Succeeded}}
 
