@@ -116,8 +116,8 @@ metrics:
     enabled: false
     labels: {}
     interval: 30s
-    # The scheduler makes its own certificate at each start.
-    tlsConfig: {insecureSkipVerify: true}
+    # Empty: the certificate is not verified, since the scheduler makes its own at each start.
+    tlsConfig: {}
   prometheusRule:
     enabled: false
     labels: {}

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"bytes"
 	"encoding/json"
 	"io/fs"
 	"maps"
@@ -20,9 +21,11 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"sigs.k8s.io/yaml"
 
+	"evenkeel.dev/evenkeel/internal/manifest"
 	"evenkeel.dev/evenkeel/pkg/plugins"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
 	"evenkeel.dev/evenkeel/pkg/plugins/preemption"
@@ -117,6 +120,53 @@ profile:
 			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
 				assert.Contains(t, section.value, `"`+name+`":`)
 			}
+		}
+	}
+}
+
+func TestChartDefaultsDoNotOverruleTheProfile(t *testing.T) {
+	for plugins, want := range map[string][2]bool{
+		"{multiPoint: {disabled: [{name: DefaultPreemption}]}}":                                         {true, false},
+		"{multiPoint: {disabled: [{name: PodTopologySpread}, {name: ImageLocality}]}}":                  {false, true},
+		"{multiPoint: {disabled: [{name: DefaultPreemption}], enabled: [{name: LeastHarmPreemption}]}}": {true, true},
+		"{multiPoint: {disabled: [{name: DefaultPreemption}], enabled: [{name: DefaultPreemption}]}}":   {true, true},
+		"{score: {disabled: [{name: PodTopologySpread}]}}":                                              {true, true},
+	} {
+		profile := chartConfig(t, chartRender(t, "preemption: {budgetOverridePriority: 7}\nprofile: {plugins: "+plugins+"}")).Profiles[0]
+		enabled := profile.Plugins.Names()
+		for _, plugin := range profile.Plugins.MultiPoint.Enabled {
+			enabled = append(enabled, plugin.Name)
+		}
+		assert.Equal(t, want, [2]bool{slices.Contains(enabled, spread.Name), slices.Contains(enabled, preemption.Name)}, plugins)
+		if want[1] {
+			args, _ := preemption.ParseArgs(chartArgs(t, profile, preemption.Name), nil)
+			assert.Equal(t, int32(7), args.BudgetOverridePriority, plugins)
+		}
+	}
+
+	const list = "defaultingType: List, defaultConstraints: [{maxSkew: 1, whenUnsatisfiable: DoNotSchedule, topologyKey: "
+	const stock = "profile: {pluginConfig: [{name: PodTopologySpread, args: {" + list + "zone}]}}]}\n"
+	for values, key := range map[string]string{
+		"spread: {perRevision: false}":                     "zone",
+		"spread: {perRevision: false, " + list + "rack}]}": "rack",
+	} {
+		args, _ := spread.ParseArgs(chartArgs(t, chartConfig(t, chartRender(t, stock+values)).Profiles[0], spread.Name), nil)
+		require.Len(t, args.DefaultConstraints, 1, values)
+		assert.Equal(t, key, args.DefaultConstraints[0].TopologyKey)
+		assert.False(t, args.PerRevision)
+	}
+}
+
+func TestChartNamesSuitAnyRelease(t *testing.T) {
+	for _, release := range []string{"1st", "2.evenkeel", strings.Repeat("a", 46) + "-prod-1"} {
+		output, err := chartHelm(t, "", "template", release, chartDir).Output()
+		require.NoError(t, err)
+		objects, err := manifest.Read(release, bytes.NewReader(output))
+		require.NoError(t, err)
+		names := slices.Concat(chartObjects(objects).names("Service"), chartObjects(objects).names("Job"))
+		require.Len(t, names, 2)
+		for _, name := range names {
+			assert.Empty(t, validation.IsDNS1035Label(name), name)
 		}
 	}
 }
@@ -264,6 +314,11 @@ metrics:
 	assert.Contains(t, string(rules), "EvenkeelNoLeader")
 	assert.NotContains(t, string(rules), "EvenkeelNoStandby")
 	assert.NotContains(t, string(rules), "EvenkeelStalled")
+
+	objects = chartRender(t, "metrics: {serviceMonitor: {enabled: true, tlsConfig: {serverName: scheduler}}}")
+	monitor, err := chartObject[unstructured.Unstructured](t, objects, "ServiceMonitor", "evenkeel").MarshalJSON()
+	require.NoError(t, err)
+	assert.Contains(t, string(monitor), `"tlsConfig":{"serverName":"scheduler"}`, "a certificate of the user's own is verified")
 }
 
 func TestChartPlainYAMLHasNotDrifted(t *testing.T) {

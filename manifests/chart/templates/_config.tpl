@@ -1,7 +1,23 @@
 {{/* The scheduler's configuration file. */}}
 {{- define "evenkeel.config" -}}
+{{- $sections := dict "TaintAwareSpread" .Values.spread "PodDensity" .Values.density "LeastHarmPreemption" .Values.preemption -}}
+{{- $given := .Values.profile | default dict -}}
+
+{{- /* The scheduler lets our args win over what a profile says of a stock plugin, which mere defaults must not. */ -}}
+{{- range $given.pluginConfig -}}
+  {{- if and (eq .name "PodTopologySpread") (ne (toString $.Values.spread.defaultingType) "List") -}}
+    {{- $_ := set $sections "TaintAwareSpread" (omit $.Values.spread "defaultingType" "defaultConstraints") -}}
+  {{- end -}}
+{{- end -}}
+{{- $enabled := list -}}
+{{- range $given.plugins }}{{ range (. | default dict).enabled }}{{ $enabled = append $enabled .name }}{{ end }}{{ end -}}
+{{- range (($given.plugins).multiPoint).disabled -}}
+  {{- $replacement := get (dict "PodTopologySpread" "TaintAwareSpread" "DefaultPreemption" "LeastHarmPreemption") (toString .name) -}}
+  {{- if not (or (has .name $enabled) (has $replacement $enabled)) }}{{ $_ := unset $sections $replacement }}{{ end -}}
+{{- end -}}
+
 {{- $ours := list -}}
-{{- range $plugin, $values := dict "TaintAwareSpread" .Values.spread "PodDensity" .Values.density "LeastHarmPreemption" .Values.preemption -}}
+{{- range $plugin, $values := $sections -}}
   {{- $args := dict -}}
   {{- range $key, $value := $values -}}
     {{- if not (kindIs "invalid" $value) }}{{ $_ := set $args $key $value }}{{ end -}}
@@ -11,7 +27,7 @@
 
 {{- $profiles := list -}}
 {{- range .Values.schedulerNames -}}
-  {{- $profile := deepCopy ($.Values.profile | default dict) -}}
+  {{- $profile := deepCopy $given -}}
   {{- $_ := set $profile "schedulerName" . -}}
   {{- $_ = set $profile "pluginConfig" (concat $ours ($profile.pluginConfig | default list)) -}}
   {{- $profiles = append $profiles $profile -}}

@@ -1,6 +1,8 @@
 {{/* The prefix of every object's name. It leaves room for a suffix within 63 characters. */}}
 {{- define "evenkeel.name" -}}
 {{- $name := contains "evenkeel" .Release.Name | ternary .Release.Name (printf "%s-evenkeel" .Release.Name) -}}
+{{- /* Older API servers refuse a Service whose name starts with a digit. */ -}}
+{{- if regexMatch "^[0-9]" $name }}{{ $name = printf "evenkeel-%s" .Release.Name }}{{ end -}}
 {{- .Values.fullnameOverride | default $name | replace "." "-" | trunc 47 | trimAll "-" -}}
 {{- end -}}
 

@@ -69,7 +69,7 @@ spec:
     authorization:
       credentials: {name: {{ $name }}-metrics, key: token}
     tlsConfig:
-      {{- toYaml ($monitor.tlsConfig | default dict) | nindent 6 }}
+      {{- toYaml ($monitor.tlsConfig | default (dict "insecureSkipVerify" true)) | nindent 6 }}
 {{- end }}
 {{- with $readers }}
 ---
