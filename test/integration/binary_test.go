@@ -35,8 +35,12 @@ var binaryBuilds sync.Map
 // binaryRoot is the checkout, which tests that change their directory have to find too.
 var binaryRoot, _ = filepath.Abs("../..")
 
-// buildOnce returns the path of a program, which it builds once for all tests. The programs stay in
-// bin/test, so a later run links only what has changed.
+// binaryTargets names the make target of each of Evenkeel's own programs. All tests run the ones that
+// `make build` writes and TestDist packs, so that each is linked once.
+var binaryTargets = map[string]string{"evenkeel": "cli", "evenkeel-scheduler": "scheduler"}
+
+// buildOnce returns the path of a program, which it builds once for all tests. The programs stay
+// under bin, so a later run links only what has changed.
 func buildOnce(t testing.TB, name, pkg string) string {
 	t.Helper()
 	return buildOnceIn(t, ".", name, pkg)
@@ -48,6 +52,9 @@ func buildOnceIn(t testing.TB, module, name, pkg string) string {
 	build, _ := binaryBuilds.LoadOrStore(name, sync.OnceValues(func() (string, error) {
 		path := filepath.Join(binaryRoot, "bin", "test", name)
 		cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags", "-s -w", "-o", path, pkg)
+		if target, ok := binaryTargets[name]; ok {
+			path, cmd = filepath.Join(binaryRoot, "bin", name), exec.Command("make", target)
+		}
 		cmd.Dir = filepath.Join(binaryRoot, module)
 		if output, err := cmd.CombinedOutput(); err != nil {
 			return "", fmt.Errorf("building %s: %w\n%s", pkg, err, output)

@@ -47,7 +47,7 @@ type distKrew struct {
 }
 
 func TestDist(t *testing.T) {
-	// Both targets link the programs of `make build`, which the second one then finds up to date.
+	// Both targets take the programs of `make build`, which the other tests run too.
 	prefix := filepath.Join(t.TempDir(), "with space")
 	distRun(t, binaryRoot, "make", "install", "PREFIX="+prefix)
 	stamp := strings.TrimSpace(strings.TrimPrefix(distRun(t, prefix, "bin/evenkeel", "version"), "evenkeel "))
