@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [peers]
+  build-tags: [browser, peers]
   timeout: 30m
 
 linters:

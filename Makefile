@@ -72,9 +72,9 @@ bin/golangci-lint: hack/tools/go.mod
 	$(GO) -C hack/tools build -o $(CURDIR)/$@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint
 
 lint: bin/golangci-lint
-	@unformatted=$$("$$($(GO) env GOROOT)/bin/gofmt" -l cmd internal pkg test) || exit 1; \
+	@unformatted=$$("$$($(GO) env GOROOT)/bin/gofmt" -l cmd hack internal pkg test) || exit 1; \
 		if [ -n "$$unformatted" ]; then echo "Run gofmt on:"; echo "$$unformatted"; exit 1; fi
-	$(GO) vet -tags peers ./...
+	$(GO) vet -tags browser,peers ./...
 	bin/golangci-lint run ./...
 
 include $(wildcard hack/make/*.mk)
