@@ -104,6 +104,7 @@ func (c chromium) testKeyboard(t *testing.T) {
 	}
 	p.press(input.ArrowDown, input.ArrowUp, input.Enter)
 	assert.Equal(t, "evenkeel 4 pods, cap 4, in zone a B 2 spare preempted A 4 web", p.text("#detail"+left))
+	p.screenshot("small-detail")
 	p.press(input.ArrowLeft)
 	assert.Equal(t, "worker-2 4/4 A A B B at cap", p.text(":focus"), "the focus stays on the node")
 	p.press(input.Escape)
@@ -183,6 +184,13 @@ func (c chromium) testLarge(t *testing.T) {
 	p.press(input.ArrowRight)
 	p.removeColour()
 	p.screenshot("large-picked-grey")
+	p.press(input.Escape)
+
+	p.click(".node")
+	assert.True(t, p.eval(`() => {
+		scrollTo(0, 0);
+		return document.getElementById('detail').getBoundingClientRect().bottom <= innerHeight;
+	}`).Value.Bool(), "a node's details stay in view on a long page")
 	p.press(input.Escape)
 
 	p.click("#only-marked")

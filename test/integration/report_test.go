@@ -10,11 +10,11 @@ import (
 )
 
 func TestReportDescribesTheCluster(t *testing.T) {
-	run := reportCLI(t).simulate(t, "testdata/report").Runs[0]
+	run := reportCLI(t).simulate(t, "--config", "testdata/report-config.yaml", "testdata/report").Runs[0]
 	require.Equal(t, []string{
 		"batch 1/0/0, web 5/0/0",
 		"batch 0/0/1, web 5/0/0, urgent 1/0/0",
-		"web 5/0/0, urgent 1/0/0",
+		"cache 1/0/0, web 5/0/0, urgent 1/0/0",
 	}, stepSummaries(run))
 	batch := report.WorkloadID{Namespace: "default", Name: "batch", Kind: "Pod"}
 	web := report.WorkloadID{Namespace: "default", Name: "web", Kind: "Deployment"}
@@ -34,4 +34,9 @@ func TestReportDescribesTheCluster(t *testing.T) {
 	}, run.Steps[1].Victims)
 	assert.Equal(t, []report.PodCount{{WorkloadID: urgent, Pods: 1}}, reportWorkload(t, run.Steps[1], "batch").PreemptedBy)
 	assert.Empty(t, run.Steps[2].Victims)
+
+	assert.Equal(t, []report.Spread{
+		{TopologyKey: "kubernetes.io/hostname", WhenUnsatisfiable: "ScheduleAnyway", MaxSkew: 4, Skew: 1, Domains: 2},
+	}, reportWorkload(t, run.Steps[2], "cache").Spread)
+	assert.Empty(t, reportWorkload(t, run.Steps[2], "urgent").Spread)
 }
