@@ -85,9 +85,7 @@ func examplePlaceholders(t *testing.T, evenkeel, stock report.Run) {
 
 func exampleZoneOutage(t *testing.T, evenkeel, stock report.Run) {
 	const before = "api 18/0/0, placeholder 18/0/0, web 18/0/0"
-	require.Equal(t, before, stepSummaries(evenkeel)[1])
-	// A new placeholder can slip into freed room, and is then preempted as well.
-	assert.Regexp(t, `^api 18/0/0, placeholder 0/18/\d\d, web 18/0/0$`, stepSummaries(evenkeel)[2])
+	require.Equal(t, []string{"", before, "api 18/0/0, placeholder 0/18/12, web 18/0/0"}, stepSummaries(evenkeel))
 	assert.Equal(t, []report.Spread{
 		{TopologyKey: "topology.kubernetes.io/zone", WhenUnsatisfiable: "DoNotSchedule", MaxSkew: 1, Skew: 0, Domains: 2},
 	}, reportWorkload(t, evenkeel.Steps[2], "web").Spread)
