@@ -69,8 +69,7 @@ func (pl *plugin) Inspect(state fwk.CycleState, node fwk.NodeInfo) (Inspection, 
 		return found, nil
 	}
 	for _, missing := range rules.censusOf(node).missing {
-		end := pl.monitor.vacantSince(node.Node(), missing.uid, s.now).Add(holdTimeout)
-		if s.priority <= missing.priority && end.After(s.now) {
+		if _, stands := rules.holdAgainst(&s.demand, missing, s.now); stands {
 			found.HeldFor = append(found.HeldFor, missing.name)
 			found.HeldMilliCPU += missing.requests.MilliCPU
 			found.HeldMemory += missing.requests.Memory

@@ -169,11 +169,8 @@ func (r *nodeRules) checkRoom(d *demand, nodeInfo fwk.NodeInfo, now time.Time) v
 	var held resources
 	var until time.Time
 	for _, missing := range r.censusOf(nodeInfo).missing {
-		if d.priority > missing.priority {
-			continue
-		}
-		end := r.monitor.vacantSince(r.node, missing.uid, now).Add(holdTimeout)
-		if !end.After(now) {
+		end, stands := r.holdAgainst(d, missing, now)
+		if !stands {
 			continue
 		}
 		pods++
@@ -186,6 +183,15 @@ func (r *nodeRules) checkRoom(d *demand, nodeInfo fwk.NodeInfo, now time.Time) v
 		return verdict{}
 	}
 	return verdict{limit: limitHold, rules: r, until: until}
+}
+
+// holdAgainst reports whether the hold for a missing DaemonSet pod stands against a pod, and until when.
+func (r *nodeRules) holdAgainst(d *demand, missing *daemon, now time.Time) (end time.Time, stands bool) {
+	if d.priority > missing.priority {
+		return time.Time{}, false
+	}
+	end = r.monitor.vacantSince(r.node, missing.uid, now).Add(holdTimeout)
+	return end, end.After(now)
 }
 
 func (r *nodeRules) eatsReserved(d *demand, requested *resources) bool {
