@@ -155,6 +155,8 @@ type neighbours struct {
 type matches struct {
 	fwk.AffinityTerm
 	byValue map[string][]*v1.Pod
+	// values are the keys of byValue, in order.
+	values []string
 }
 
 func (m *matches) String() string { return fmt.Sprintf("{%s} by %s", m.Selector, m.TopologyKey) }
@@ -174,7 +176,7 @@ func (h *hearing) findNeighbours() *neighbours {
 	match := func(terms []fwk.AffinityTerm) []matches {
 		all := make([]matches, len(terms))
 		for i, term := range terms {
-			all[i] = matches{term, map[string][]*v1.Pod{}}
+			all[i] = matches{AffinityTerm: term, byValue: map[string][]*v1.Pod{}}
 			for _, node := range h.scheduler.Nodes() {
 				value, ok := node.Node().Labels[term.TopologyKey]
 				for _, info := range node.GetPods() {
@@ -183,6 +185,7 @@ func (h *hearing) findNeighbours() *neighbours {
 					}
 				}
 			}
+			all[i].values = slices.SortedFunc(maps.Keys(all[i].byValue), compareNames)
 		}
 		return all
 	}
@@ -193,8 +196,11 @@ func (h *hearing) findNeighbours() *neighbours {
 		for _, info := range node.GetPodsWithRequiredAntiAffinity() {
 			for _, term := range info.GetRequiredAntiAffinityTerms() {
 				value, ok := node.Node().Labels[term.TopologyKey]
-				if d := (domain{term.TopologyKey, value}); ok && term.Matches(h.Pod, namespaces[h.Pod.Namespace]) && !slices.Contains(n.shunning[d], info.GetPod()) {
-					n.shunning[d] = append(n.shunning[d], info.GetPod())
+				d := domain{term.TopologyKey, value}
+				// A pod with two such terms is listed once.
+				pods := n.shunning[d]
+				if listed := len(pods) > 0 && pods[len(pods)-1] == info.GetPod(); ok && !listed && term.Matches(h.Pod, namespaces[h.Pod.Namespace]) {
+					n.shunning[d] = append(pods, info.GetPod())
 				}
 			}
 		}
@@ -213,7 +219,7 @@ func (h *hearing) neighbourFailures(status *fwk.Status, node *v1.Node) []Failure
 			}
 			where := "there is none anywhere"
 			if len(m.byValue) > 0 {
-				where = "such pods are in " + some(slices.SortedFunc(maps.Keys(m.byValue), compareNames), fewNames)
+				where = "such pods are in " + some(m.values, fewNames)
 			}
 			failures = append(failures, Failure{
 				Reason: "pod affinity to " + m.String() + " not met", gap: 1,
@@ -230,10 +236,7 @@ func (h *hearing) neighbourFailures(status *fwk.Status, node *v1.Node) []Failure
 				failures = append(failures, Failure{
 					Reason: "pod anti-affinity to " + m.String(), gap: 1,
 					Message: fmt.Sprintf("the pod must not share its %s with a pod {%s}, and would with %s", m.TopologyKey, m.Selector, somePods(pods)),
-					cures: append(moveAway(pods...), edit{Step: Step{Text: "make the pod's anti-affinity to " + m.String() + " preferred"}, pod: func(pod *v1.Pod) {
-						terms := &pod.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
-						*terms = slices.Delete(*terms, i, i+1)
-					}}),
+					cures:   append(h.moveAway(pods...), h.relaxAntiAffinity(i, m.String(), pods)),
 				})
 			}
 		}
@@ -243,10 +246,32 @@ func (h *hearing) neighbourFailures(status *fwk.Status, node *v1.Node) []Failure
 				failures = append(failures, Failure{
 					Reason: "other pods' anti-affinity by " + key, gap: 1,
 					Message: fmt.Sprintf("the anti-affinity of %s keeps the pod out of %s=%s", somePods(pods), key, node.Labels[key]),
-					cures:   moveAway(pods...),
+					cures:   h.moveAway(pods...),
 				})
 			}
 		}
 	}
 	return failures
+}
+
+// relaxAntiAffinity returns the edit that drops the pod's term of that index. Siblings among the
+// shunned pods lose it too, or theirs would still keep the pod out.
+func (h *hearing) relaxAntiAffinity(index int, name string, shunned []*v1.Pod) edit {
+	term := h.Pod.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[index]
+	e := edit{Step: Step{Text: "make the pod's anti-affinity to " + name + " preferred"}, pod: func(pod *v1.Pod) {
+		terms := &pod.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+		*terms = slices.DeleteFunc(*terms, func(other v1.PodAffinityTerm) bool { return reflect.DeepEqual(other, term) })
+	}}
+	for _, pod := range shunned[:min(len(shunned), maxPodsEdited)] {
+		if affinity := pod.Spec.Affinity; affinity != nil && affinity.PodAntiAffinity != nil && h.isSibling(pod) {
+			relaxed := *pod
+			relaxed.Spec.Affinity = affinity.DeepCopy()
+			e.pod(&relaxed)
+			e.without, e.with = append(e.without, pod), append(e.with, &relaxed)
+		}
+	}
+	if len(e.with) > 0 {
+		e.Text += ", and replace its workload's other pods, which have the same rule"
+	}
+	return e
 }

@@ -7,6 +7,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	fwk "k8s.io/kube-scheduler/framework"
 
 	"evenkeel.dev/evenkeel/internal/offline"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
@@ -17,6 +18,8 @@ const (
 	maxGroupsTried   = 8
 	maxTrialsPerNode = 24
 	maxChanges       = 3
+	// maxPodsEdited is how many of the pods that an affinity is about a step may move or change.
+	maxPodsEdited = 100
 )
 
 // drastic is the penalty of an edit that is a last resort.
@@ -72,7 +75,15 @@ func (j *judge) try(p plan, look func(*hearing)) error {
 		if e.node != nil || p.joins {
 			change.Node = node
 		}
-		change.Without, change.With = append(change.Without, e.without...), append(change.With, e.with...)
+		for _, leaving := range e.without {
+			// One that an earlier edit brought need only not come.
+			if at := slices.Index(change.With, leaving); at >= 0 {
+				change.With = slices.Delete(change.With, at, at+1)
+			} else {
+				change.Without = append(change.Without, leaving)
+			}
+		}
+		change.With = append(change.With, e.with...)
 	}
 	return j.scheduler.Suppose(change, func() error {
 		look(j.hear(pod))
@@ -96,7 +107,12 @@ func (s *search) extend(p plan, cured *Failure) error {
 		return nil
 	}
 	var left []Failure
-	if err := s.try(p, func(h *hearing) { left = append(h.blockers(), h.failures(s.scheduler.Node(p.node.Name))...) }); err != nil {
+	if err := s.try(p, func(h *hearing) {
+		failures := h.failures(s.scheduler.Node(p.node.Name))
+		// Pods that leave for one failure free room for the others, so those cures are tried first.
+		slices.SortStableFunc(failures, func(a, b Failure) int { return cmp.Compare(b.podsMoved(), a.podsMoved()) })
+		left = append(h.blockers(), failures...)
+	}); err != nil {
 		return err
 	}
 	if len(left) == 0 {
@@ -112,6 +128,14 @@ func (s *search) extend(p plan, cured *Failure) error {
 		}
 	}
 	return nil
+}
+
+// podsMoved returns the most pods that one of the cures takes away.
+func (f *Failure) podsMoved() (most int) {
+	for _, e := range f.cures {
+		most = max(most, len(e.without)-len(e.with))
+	}
+	return most
 }
 
 // changes returns the smallest changes that let the pod in: fewest steps first, then the least gap.
@@ -133,9 +157,9 @@ func (j *judge) changes(result *Judgement) ([]Change, error) {
 		if i >= maxGroupsTried && len(s.found) > 0 || i >= 4*maxGroupsTried {
 			break
 		}
-		node := j.scheduler.Node(name).Node()
+		node := j.scheduler.Node(name)
 		s.trials, joining.trials = 0, 0
-		if err := s.extend(plan{node: node}, nil); err != nil {
+		if err := s.extend(plan{node: node.Node()}, nil); err != nil {
 			return nil, err
 		}
 		// That search may take no step, so the new node has to do as it is.
@@ -148,16 +172,24 @@ func (j *judge) changes(result *Judgement) ([]Change, error) {
 	return j.describe(append(choose(s.found), joining.found...))
 }
 
-// addNodeLike plans an empty node of the same kind, without what befell the model after it joined.
-func addNodeLike(model *v1.Node) plan {
-	node := model.DeepCopy()
+// addNodeLike plans a node of the same kind, with the pods that come with it, and without what befell
+// the model after it joined.
+func addNodeLike(model fwk.NodeInfo) plan {
+	node := model.Node().DeepCopy()
 	node.Name, node.UID, node.CreationTimestamp = newNode, newNode, metav1.Now()
 	if _, ok := node.Labels[v1.LabelHostname]; ok {
 		node.Labels[v1.LabelHostname] = node.Name
 	}
 	node.Spec.Unschedulable = false
 	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t v1.Taint) bool { return offline.IsOutage(t) || t.Key == wellknown.FullTaint })
-	return plan{node: node, joins: true, edits: []edit{{Step: Step{Text: "add a node like " + model.Name}}}}
+	add := edit{Step: Step{Text: "add a node like " + model.Node().Name}}
+	for _, info := range model.GetPods() {
+		if pod := *info.GetPod(); comesWithNode(&pod) && pod.DeletionTimestamp == nil {
+			pod.Name, pod.UID, pod.Spec.NodeName = pod.Name+newNode, pod.UID+newNode, newNode
+			add.with = append(add.with, &pod)
+		}
+	}
+	return plan{node: node, joins: true, edits: []edit{add}}
 }
 
 // choose keeps the best of the plans with the fewest steps: first one for each kind of failure, and

@@ -44,6 +44,10 @@ func scheduledBy(name, pod string) string {
 	return edited(pod, "schedulerName: evenkeel", "schedulerName: "+name)
 }
 
+func ownedBy(kind, pod string) string {
+	return edited(pod, "labels:", "ownerReferences: [{apiVersion: apps/v1, kind: "+kind+", name: owner, uid: owner, controller: true}], labels:")
+}
+
 func taint(key string) string { return "taints: [{effect: NoSchedule, key: " + key + "}]" }
 
 func spreadBy(key, when, more string) string {

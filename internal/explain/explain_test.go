@@ -154,6 +154,33 @@ func TestNumbersAndSmallestChanges(t *testing.T) {
 	})
 }
 
+func TestChangesAreLeastAndCanBeMade(t *testing.T) {
+	const port = "image: app, ports: [{containerPort: 80, hostPort: 80}]"
+	const relax = "make the pod's anti-affinity to {app=web} by %s preferred, and replace its workload's other pods, which have the same rule"
+	apart := podAffinity("podAntiAffinity", "web")
+	twiceApart := edited(apart, "[{", "[{topologyKey: rack, labelSelector: {matchLabels: {app: web}}}, {")
+	n1 := node("n1", 4, "zone: a, rack: r", "")
+	play(t, []scene{
+		{name: "one pod that leaves frees a slot and CPU", verdict: Unschedulable, change: "move 1 pod off node n1, such as default/db",
+			objects: []string{node("n1", 4, `evenkeel.dev/max-pods: "1"`, ""), running("db", "3", "n1", ""), pod("web", "2", "")}},
+		{name: "a cap below the kubelet's limit, with both reached", verdict: Unschedulable, change: "move 2 pods off node n1, such as default/db-0, default/db-1",
+			objects: []string{
+				edited(node("n1", 4, `evenkeel.dev/max-pods: "1"`, ""), `"110"`, `"2"`), running("db-0", "1", "n1", ""), running("db-1", "1", "n1", ""), pod("web", "1", ""),
+			}},
+		{name: "a DaemonSet's host port is taken on a new node too", verdict: Unschedulable, change: "have the pod do without host port 80/TCP",
+			objects: []string{n1, ownedBy("DaemonSet", edited(running("proxy", "1", "n1", ""), "image: app", port)), edited(pod("web", "1", ""), "image: app", port)},
+			omits:   []string{"move pod", "add a node"}},
+		{name: "and so is its CPU", verdict: Unschedulable, change: "lower the pod's cpu request from 4 to 3",
+			objects: []string{n1, ownedBy("DaemonSet", running("agent", "1", "n1", "")), pod("web", "4", "")}, omits: []string{"add a node"}},
+		{name: "a new node does where the pod fits beside it", verdict: Unschedulable, change: "lower the pod's cpu request from 3 to 2",
+			objects: []string{n1, ownedBy("DaemonSet", running("agent", "1", "n1", "")), running("db", "1", "n1", ""), pod("web", "3", "")}, says: []string{"add a node like n1"}},
+		{name: "a sibling has nowhere else to go", verdict: Unschedulable, change: fmt.Sprintf(relax, "zone"), omits: []string{"move pod"},
+			objects: []string{n1, ownedBy("ReplicaSet", running("web-0", "1", "n1", apart)), ownedBy("ReplicaSet", pod("web", "1", apart))}},
+		{name: "two steps change the same sibling", verdict: Unschedulable, change: fmt.Sprintf(relax, "rack") + "; " + fmt.Sprintf(relax, "zone"),
+			objects: []string{n1, ownedBy("ReplicaSet", running("web-0", "1", "n1", twiceApart)), ownedBy("ReplicaSet", pod("web", "1", twiceApart))}},
+	})
+}
+
 func TestWhatHoldsOnEveryNode(t *testing.T) {
 	const boundClaim = `{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data, annotations: {pv.kubernetes.io/bind-completed: "yes"}}, spec: {volumeName: pv1}}`
 	const volume = `{apiVersion: v1, kind: PersistentVolume, metadata: {name: pv1},

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 	schedutil "k8s.io/kubernetes/pkg/scheduler/util"
@@ -192,7 +193,7 @@ func (h *hearing) portFailures(node fwk.NodeInfo) []Failure {
 			name := fmt.Sprintf("host port %d/%s", port.HostPort, cmp.Or(port.Protocol, v1.ProtocolTCP))
 			failures = append(failures, Failure{
 				Reason: name + " is taken", Message: name + " is taken by pod " + nameOf(info.GetPod()), gap: 1,
-				cures: append(moveAway(info.GetPod()), dropPort(name, port)),
+				cures: append(h.moveAway(info.GetPod()), dropPort(name, port)),
 			})
 			break
 		}
@@ -210,9 +211,26 @@ func dropPort(name string, port v1.ContainerPort) edit {
 	}}
 }
 
-// moveAway returns the edit that takes pods off their nodes, or none if one is only nominated.
-func moveAway(pods ...*v1.Pod) []edit {
-	if slices.ContainsFunc(pods, func(pod *v1.Pod) bool { return pod.Spec.NodeName == "" }) {
+// comesWithNode reports whether a pod is a DaemonSet's or a static one, which cannot be moved, and
+// which a new node of the same kind would have too.
+func comesWithNode(pod *v1.Pod) bool {
+	_, static := pod.Annotations[v1.MirrorPodAnnotationKey]
+	return static || ofDaemonSet(pod)
+}
+
+// movable is false for a nominated pod, which has no node to leave.
+func movable(pod *v1.Pod) bool { return pod.Spec.NodeName != "" && !comesWithNode(pod) }
+
+// isSibling reports whether another pod has the same controller as this one.
+func (h *hearing) isSibling(pod *v1.Pod) bool {
+	ours, theirs := metav1.GetControllerOfNoCopy(h.Pod), metav1.GetControllerOfNoCopy(pod)
+	return ours != nil && theirs != nil && pod.Namespace == h.Pod.Namespace && ours.Kind == theirs.Kind && ours.Name == theirs.Name
+}
+
+// moveAway returns the edit that takes pods off their nodes, or none if one cannot go. A sibling
+// cannot: it would be Pending in the pod's place.
+func (h *hearing) moveAway(pods ...*v1.Pod) []edit {
+	if len(pods) > maxPodsEdited || slices.ContainsFunc(pods, func(pod *v1.Pod) bool { return !movable(pod) || h.isSibling(pod) }) {
 		return nil
 	}
 	return []edit{{Step: Step{Text: fmt.Sprintf("move %s %s elsewhere", plural(len(pods), "pod"), somePods(pods))}, without: pods}}

@@ -157,14 +157,15 @@ func (j *judge) allowing(more int, budgets ...*policyv1.PodDisruptionBudget) sup
 // not reflect yet. It corrects a status that counts more healthy pods than there are, where the
 // cluster shows the scheduler at work: a victim is still terminating, or a pod is said to wait on the budget.
 func debitBudgets(cluster *snapshot.Cluster) (notes []string) {
-	var messages []string
+	// named has the words of the messages that speak of a budget.
+	named := sets.New[string]()
 	victims, byNamespace := map[string][]*v1.Pod{}, map[string][]*v1.Pod{}
 	for _, pod := range cluster.Pods {
 		switch message := recorded(pod); {
 		case upstream.PodTerminatingByPreemption(pod):
 			victims[pod.Namespace] = append(victims[pod.Namespace], pod)
 		case pod.Spec.NodeName == "" && strings.Contains(message, "PodDisruptionBudget"):
-			messages = append(messages, strings.ReplaceAll(message, ",", " "))
+			named.Insert(strings.Fields(strings.ReplaceAll(message, ",", " "))...)
 		case pod.DeletionTimestamp == nil && podutil.IsPodReady(pod):
 			byNamespace[pod.Namespace] = append(byNamespace[pod.Namespace], pod)
 		}
@@ -176,8 +177,7 @@ func debitBudgets(cluster *snapshot.Cluster) (notes []string) {
 			continue
 		}
 		selects := func(pod *v1.Pod) bool { return selector.Matches(labels.Set(pod.Labels)) }
-		names := func(message string) bool { return strings.Contains(message, " "+nameOf(budget)+" ") }
-		if !slices.ContainsFunc(victims[budget.Namespace], selects) && !slices.ContainsFunc(messages, names) {
+		if !slices.ContainsFunc(victims[budget.Namespace], selects) && !named.Has(nameOf(budget)) {
 			continue
 		}
 		lost := budget.Status.CurrentHealthy

@@ -138,8 +138,7 @@ func slotGap(short, limit int64) float64 { return float64(short) / float64(short
 func vacate(node fwk.NodeInfo, n int) []edit {
 	var pods []*v1.Pod
 	for _, info := range node.GetPods() {
-		pod := info.GetPod()
-		if _, static := pod.Annotations[v1.MirrorPodAnnotationKey]; !static && !ofDaemonSet(pod) && pod.Spec.NodeName != "" {
+		if pod := info.GetPod(); movable(pod) {
 			pods = append(pods, pod)
 		}
 	}

@@ -42,14 +42,21 @@ func some(names []string, most int) string {
 	if len(names) <= most {
 		return strings.Join(names, ", ")
 	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	return andMore(names[:most], len(names)-most)
+}
+
+func andMore(names []string, more int) string {
+	return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), more)
 }
 
 func somePods(pods []*v1.Pod) string {
 	// Only the names that are shown are made.
-	names := make([]string, len(pods))
-	for i, pod := range pods[:min(len(pods), fewNames)] {
-		names[i] = nameOf(pod)
+	var names []string
+	for _, pod := range pods[:min(len(pods), fewNames)] {
+		names = append(names, nameOf(pod))
+	}
+	if len(pods) > fewNames {
+		return andMore(names, len(pods)-fewNames)
 	}
 	return some(names, fewNames)
 }
