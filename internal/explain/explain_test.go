@@ -186,6 +186,8 @@ func TestWhatHoldsOnEveryNode(t *testing.T) {
 	const volume = `{apiVersion: v1, kind: PersistentVolume, metadata: {name: pv1},
   spec: {nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: zone, operator: In, values: [b]}]}]}}}}`
 	const ungate = "remove the scheduling gate quota, or have the controller that set it do so"
+	// The API server accepts this.
+	const unscorable = "affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1, preference: {matchExpressions: [{key: cores, operator: Gt, values: [many]}]}}]}}"
 	n1 := node("n1", 4, "zone: a", "")
 	play(t, []scene{
 		{name: "a gate", verdict: Gated, target: "n1", change: ungate, objects: []string{n1, pod("web", "1", "schedulingGates: [{name: quota}]")},
@@ -216,6 +218,9 @@ func TestWhatHoldsOnEveryNode(t *testing.T) {
 			}},
 		{name: "another refusal by a PreFilter", verdict: Unschedulable, says: []string{"no node can take it: pod affinity terms conflict"},
 			objects: []string{n1, pod("web", "1", nodeAffinity("matchFields: [{key: metadata.name, operator: In, values: [a]}, {key: metadata.name, operator: In, values: [b]}]"))}},
+		{name: "a preference that cannot be scored", verdict: Unschedulable, objects: []string{n1, node("n2", 4, "", ""), pod("web", "1", unscorable)},
+			says: []string{"2 nodes pass every filter, but scoring them fails", "NodeAffinity", `"many"`}},
+		{name: "which does no harm without a choice", verdict: Fits, target: "n1", objects: []string{n1, pod("web", "1", unscorable)}},
 		{name: "no nodes", verdict: Unschedulable, change: "add a node", objects: []string{pod("web", "1", spreadBy("zone", "DoNotSchedule", ""))},
 			says: []string{"there are no nodes", "The snapshot holds no nodes"}},
 	})

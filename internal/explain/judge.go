@@ -48,8 +48,13 @@ func (j *judge) judge() (Judgement, error) {
 		misses = append(misses, Miss{Node: node.Node().Name, Failures: h.softFailures(node)})
 	}
 	result.Groups = group(misses)
+	// The scheduler scores only if it has a choice, and an error then fails the attempt.
 	if err := result.score(h.Cycle, feasible); err != nil {
-		return result, fmt.Errorf("scoring the nodes: %w", err)
+		if rank, _ := result.rankOf(j.pod.Status.NominatedNodeName); len(feasible) > 1 && rank == 0 {
+			result.Blockers = append(result.Blockers, Failure{Filter: "Score", Reason: "scoring fails", Message: err.Error()})
+			result.Verdict, result.Summary = Unschedulable, fmt.Sprintf("%s pass every filter, but scoring them fails", count(len(feasible), "node"))
+			return result, j.ctx.Err()
+		}
 	}
 	j.conclude(&result, len(h.Gates) > 0)
 
@@ -83,11 +88,18 @@ func (h *hearing) sortNodes() (feasible, outranked []fwk.NodeInfo, misses []Miss
 	return feasible, outranked, misses
 }
 
+// score lists the feasible nodes, without scores if a plugin fails.
 func (j *Judgement) score(cycle *offline.Cycle, feasible []fwk.NodeInfo) error {
 	if len(feasible) == 0 {
 		return nil
 	}
 	scores, err := cycle.Scores(feasible)
+	if err != nil {
+		for _, node := range feasible {
+			scores = append(scores, fwk.NodePluginScores{Name: node.Node().Name})
+		}
+		slices.SortFunc(scores, func(a, b fwk.NodePluginScores) int { return compareNames(a.Name, b.Name) })
+	}
 	for _, node := range scores {
 		c := Candidate{Node: node.Name, Score: node.TotalScore, Scores: map[string]int64{}}
 		for _, score := range node.Scores {
