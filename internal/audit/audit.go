@@ -85,6 +85,7 @@ type auditor struct {
 
 	nodeByName map[string]*v1.Node
 	limits     map[*v1.Node]density.Limits
+	groups     map[ref]nodeGroup
 	podsOnNode map[string][]*v1.Pod
 	// waiting and autoscalers are only those in Options.Namespace.
 	waiting     []*v1.Pod
@@ -130,7 +131,7 @@ func newAuditor(ctx context.Context, cluster *snapshot.Cluster, options Options)
 	}
 	a := &auditor{
 		Cluster: cluster, Options: options, profiles: profiles, workloads: findWorkloads(cluster),
-		nodeByName: map[string]*v1.Node{}, limits: map[*v1.Node]density.Limits{}, podsOnNode: map[string][]*v1.Pod{},
+		nodeByName: map[string]*v1.Node{}, limits: map[*v1.Node]density.Limits{}, groups: map[ref]nodeGroup{}, podsOnNode: map[string][]*v1.Pod{},
 	}
 	switch {
 	case options.Live != nil:
@@ -142,6 +143,8 @@ func newAuditor(ctx context.Context, cluster *snapshot.Cluster, options Options)
 	}
 	for _, node := range cluster.Nodes {
 		a.nodeByName[node.Name], a.limits[node] = node, profiles.nodeArgs().Limits(node)
+		group := groupOf(node)
+		a.groups[group] = a.groups[group].with(node, a.limits[node].Cap)
 	}
 	for _, pod := range cluster.Pods {
 		if node := pod.Spec.NodeName; node != "" {

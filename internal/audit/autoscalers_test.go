@@ -52,6 +52,13 @@ func TestHPAStuck(t *testing.T) {
 			build: at(96, unable("FailedGetScale"), func(h *hpa) {
 				h.Spec.ScaleTargetRef.APIVersion, h.Spec.ScaleTargetRef.Kind = "example.com/v1", "Rollout"
 			})},
+		{name: "a count that was never read is not scaled down", found: webHPA, says: []string{"unknown number", "--replicas=1 --current-replicas=0"},
+			build: at(0, unable("FailedGetScale"), func(h *hpa) { h.Status.CurrentReplicas, h.Status.CurrentMetrics = 0, nil })},
+		{name: "nor is one that the pods show to be stale", found: webHPA, says: []string{"--replicas=7"},
+			build: func(w *world) {
+				at(96, unable("FailedGetScale"))(w)
+				w.pods("web", "a a a a a a", revision("web", "v1"))
+			}},
 		{name: "FailedUpdateScale", build: at(96, unable("FailedUpdateScale")), found: webHPA, says: []string{"cannot write"}},
 		{name: "no metrics", build: at(0, inactive("FailedGetResourceMetric")), found: webHPA, says: []string{"has no metrics", "kubectl scale", "v1beta1.metrics.k8s.io"}},
 		{name: "scaled to zero on purpose", build: at(0, inactive("ScalingDisabled"))},
@@ -141,6 +148,20 @@ func TestHPAHeadroom(t *testing.T) {
 			w.hpa(50)
 		}},
 		{name: "a claim that is not in the snapshot", build: cluster("a b", claim), skipped: "persistentvolumeclaims"},
+		{name: "a node with no status", skipped: "room on node b", build: func(w *world) {
+			cluster("a")(w)
+			w.nodes("b", func(n *v1.Node) { n.Status = v1.NodeStatus{} })
+		}},
+		{name: "one that is not ready has no room", found: webHPA, build: func(w *world) {
+			cluster("a")(w)
+			w.nodes("b", taint(v1.TaintNodeNotReady), func(n *v1.Node) { n.Status = v1.NodeStatus{} })
+		}},
+		{name: "each pod gets a machine of its own", skipped: "virtual node a", build: func(w *world) {
+			cluster("")(w)
+			w.nodes("a", label("eks.amazonaws.com/compute-type", "fargate"))
+		}},
+		{name: "a bad constraint is no lack of room", skipped: "labelSelector",
+			build: cluster("a b", spreadBy(zone, hard), func(p *v1.Pod) { p.Spec.TopologySpreadConstraints[0].LabelSelector.MatchLabels["app"] = "no spaces" })},
 		{name: "a target that is not", skipped: "deployment/web", build: func(w *world) { w.nodes("a"); w.pods("other", "a"); w.hpa(50) }},
 	})
 }

@@ -101,16 +101,20 @@ func (p refusedPods) blindSpot() (*blindSpot, error) {
 
 func (a *auditor) reportBlindSpot(r *recorder, w *workload, spot *blindSpot) {
 	pod, node := spot.pods[0], spot.nodes[0]
-	tolerated := toleratesSignal(pod)
+	tolerated, object := toleratesSignal(pod), w.ref
+	if w.kind == kindPod {
+		// The first of the pods that are alike may well be running.
+		object = podRef(pod)
+	}
 	if a.profiles.of(pod).density.SignalAutoscaler && !tolerated {
 		// The taint follows within moments, or yields to a DaemonSet. Only events tell which.
-		r.skipObject(w.ref, fmt.Sprintf("signalAutoscaler is on, but node %s is full and not signalled; if that lasts, see the events of the pod and the node", node.Name))
+		r.skipObject(object, fmt.Sprintf("signalAutoscaler is on, but node %s is full and not signalled; if that lasts, see the events of the pod and the node", node.Name))
 		return
 	}
 
 	limit := fmt.Sprintf("%s is at its cap of %d (set by %s) while its kubelet advertises %d",
 		node.Name, spot.limits.Cap, spot.limits.CapSource, node.Status.Allocatable.Pods().Value())
-	fix := maxPodsFix(node, spot.limits.Cap)
+	fix := a.maxPodsFix(node, spot.limits.Cap)
 	if !spot.limits.AtCap {
 		reserved := fmt.Sprintf(`{"cpu": "%dm", "memory": "%dMi"}`, spot.limits.ReservedMilliCPU, spot.limits.ReservedMemory>>20)
 		limit = fmt.Sprintf("%s must keep %dm CPU and %dMi of memory free (PodDensity reserved)", node.Name, spot.limits.ReservedMilliCPU, spot.limits.ReservedMemory>>20)
@@ -125,5 +129,5 @@ func (a *auditor) reportBlindSpot(r *recorder, w *workload, spot *blindSpot) {
 	} else {
 		fix = lines(fix, comment("Or have Evenkeel taint the full nodes, with this in the PodDensity args: signalAutoscaler: true"))
 	}
-	r.find(Critical, w.ref, message, fix)
+	r.find(Critical, object, message, fix)
 }

@@ -57,12 +57,12 @@ func (a *auditor) criticalNoBudget(_ context.Context, r *recorder) {
 			continue
 		}
 		priority, known := a.priorityOf(pod)
-		covered := slices.ContainsFunc(budgets[w.namespace], func(b budget) bool { return b.selector.Matches(labels.Set(pod.Labels)) })
 		switch {
-		case covered || isAddOn(w.namespace, priority):
+		case known && (priority < a.HighPriority || priority <= a.defaultPriority()), isAddOn(w.namespace, priority):
+		case slices.ContainsFunc(budgets[w.namespace], func(b budget) bool { return b.selector.Matches(labels.Set(pod.Labels)) }):
 		case !known:
 			r.skipObject(w.ref, fmt.Sprintf("its PriorityClass %q was not read", pod.Spec.PriorityClassName))
-		case priority >= a.HighPriority && priority > a.defaultPriority():
+		default:
 			replicas := int(ptr.Deref(w.replicas, int32(len(w.pods))))
 			class := ""
 			if name := pod.Spec.PriorityClassName; name != "" {

@@ -69,6 +69,17 @@ func TestSpreadSkew(t *testing.T) {
 			w.deployment("web", "a a", byZone)
 			w.deployment("bad", "a", byZone, func(p *v1.Pod) { p.Spec.TopologySpreadConstraints[0].LabelSelector.MatchLabels["app"] = "no spaces" })
 		})},
+		{name: "a maxSkew that no API server would take", skipped: "maxSkew", build: zones(func(w *world) {
+			w.pods("web", "a a", spreadBy("rack", hard), func(p *v1.Pod) { p.Spec.TopologySpreadConstraints[0].MaxSkew = -1 })
+		})},
+		{name: "a master must not block the rollout", found: web, says: []string{`/0/nodeTaintsPolicy","value":"Honor"`}, build: zones(func(w *world) {
+			w.nodes("m", taint(masterTaint))
+			w.deployment("web", "a a a a b c", spreadBy(host, hard))
+		})},
+		{name: "nor the pods that replace a surplus", found: "replicaset/shop/web", says: []string{`"value":"Honor"`, "kubectl delete"}, build: zones(func(w *world) {
+			w.nodes("m", taint(masterTaint))
+			w.pods("web", "a a a a b c", spreadBy(host, hard), ownedBy(kindReplicaSet, "web"))
+		})},
 		{name: "no nodes", skipped: "holds no nodes", build: func(w *world) { w.deployment("web", "a a", byZone) }},
 	})
 }
@@ -158,6 +169,18 @@ func TestNodeMaxPods(t *testing.T) {
 			build: func(w *world) {
 				w.nodes("a", advertises("234"), label(karpenterPoolLabel, "spot"), label(ec2NodeClassLabel, "default"))
 			}},
+		{name: "one node's label does not cut down its pool", found: "nodepool/spot", says: []string{`"maxPods":110`}, build: func(w *world) {
+			w.nodes("a", advertises("234"), label(karpenterPoolLabel, "spot"))
+			w.nodes("b", advertises("234"), label(karpenterPoolLabel, "spot"), capped(7))
+		}},
+		{name: "it is that node's own setting", found: "nodepool/spot", says: []string{"of node b alone", "\nmaxPods: 7"}, build: func(w *world) {
+			w.nodes("a", label(karpenterPoolLabel, "spot"))
+			w.nodes("b", label(karpenterPoolLabel, "spot"), capped(7))
+		}},
+		{name: "the setting would raise a small node's limit", found: "nodepool/spot", says: []string{"such as b", "only 17 pods"}, build: func(w *world) {
+			w.nodes("a", advertises("234"), label(karpenterPoolLabel, "spot"))
+			w.nodes("b", advertises("17"), label(karpenterPoolLabel, "spot"))
+		}},
 		{name: "no more than the cap", build: func(w *world) { w.nodes("a"); w.nodes("b", advertises("17")) }},
 		{name: "the config raises the cap", build: func(w *world) { w.densityArgs("{maxPods: 234}"); w.nodes("a", advertises("234")) }},
 		{name: "closed and virtual nodes", build: func(w *world) {
@@ -193,6 +216,8 @@ func TestAutoscalerBlind(t *testing.T) {
 	runScenarios(t, "autoscaler-blind", []scenario{
 		{name: "pods wait on the cap", build: full(plain), found: web,
 			says: []string{"2 Pending pods", "cap of 2", "advertises 110", "maxPods: 2", "signalAutoscaler: true"}},
+		{name: "of pods without an owner, one that waits is named", found: "pod/shop/web-3",
+			build: func(w *world) { w.nodes("a", capped(2)); w.pods("web", "a a - -") }},
 		{name: "the kubelet has the cap", build: full(advertises("2"))},
 		{name: "the node is signalled", build: full(signalled)},
 		{name: "the pods tolerate the signal", found: web, says: []string{"cannot help"},
@@ -253,6 +278,12 @@ func TestPodUntolerated(t *testing.T) {
 			w.nodes("b", taint("karpenter.sh/unregistered"))
 			w.pods("tool", pending)
 		}},
+		{name: "its own nodes may only be down", found: tool, says: []string{"1 node with a passing taint: a", "# First bring back"},
+			build: func(w *world) { tainted()(w); w.nodes("a", unreachable) }},
+		{name: "the nodes have no status", skipped: "room on node m", build: func(w *world) {
+			w.nodes("m", taint(masterTaint), func(n *v1.Node) { n.Status = v1.NodeStatus{} })
+			w.pods("tool", pending)
+		}},
 		{name: "its claim is not in the snapshot", build: tainted(claim), skipped: "persistentvolumeclaims"},
 	})
 }
@@ -297,7 +328,8 @@ func TestPodNoScheduler(t *testing.T) {
 			w.pods("job", pending)
 			w.lease("evenkeel", 20*time.Minute)
 		}},
-		{name: "the pod is seconds old", build: waits("batch", created(5*time.Second))},
+		{name: "the pod is seconds old", build: waits("batch", created(2*time.Second)), skipped: "too new"},
+		{name: "it is old enough for an answer", build: waits("batch", created(20*time.Second)), found: job},
 		{name: "the pod is gated", build: waits("batch", gated)},
 		{name: "the stock scheduler's lease has its own name", build: func(w *world) { waits(v1.DefaultSchedulerName)(w); w.lease("kube-scheduler", 0) }},
 		{name: "the stock scheduler is down", found: job, says: []string{"component=kube-scheduler"},

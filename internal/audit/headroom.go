@@ -65,6 +65,15 @@ func (a *auditor) checkHeadroom(ctx context.Context, r *recorder, h *autoscaler)
 	if gap := a.gapFor(pod); gap != "" && blamesClaims {
 		return errors.New(gap)
 	}
+	if err := a.unknownRoom(); err != nil {
+		return err
+	}
+	if node := a.nodeByName[pod.Spec.NodeName]; node != nil && isVirtual(node) {
+		return fmt.Errorf("its pods run on the virtual node %s, and such nodes do not show their room", node.Name)
+	}
+	if _, err := a.measure(a.meter(), pod); err != nil {
+		return err
+	}
 
 	fit := placed + room.Copies
 	message := fmt.Sprintf("Only %d of the %d replicas that maxReplicas allows fit: %s has %d on nodes, and there is room for %d more",
@@ -114,5 +123,5 @@ func (h *autoscaler) makeRoom(pod *v1.Pod, fit int) string {
 	if int(ptr.Deref(h.Spec.MinReplicas, 1)) > fit {
 		operations = append(operations, set("/spec/minReplicas", fit))
 	}
-	return lines(comment(advice+", or lower maxReplicas to what fits:"), h.object.patch(operations...))
+	return lines(comment(advice+". If no node autoscaler will, you may instead lower maxReplicas to what fits:"), h.object.patch(operations...))
 }

@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
 
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
+	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
 
 const (
@@ -57,8 +59,7 @@ func kubeletFix(node *v1.Node, field, value string) string {
 	pool := node.Labels[karpenterPoolLabel]
 	onAWS := node.Spec.ProviderID == "" || strings.HasPrefix(node.Spec.ProviderID, "aws:") || node.Labels[ec2NodeClassLabel] != ""
 	if pool == "" || !onAWS {
-		return lines(comment("Merge this into the kubelet configuration of the pool, then restart the kubelets or replace the nodes:"),
-			"apiVersion: kubelet.config.k8s.io/v1beta1", "kind: KubeletConfiguration", field+": "+value)
+		return kubeletFile("the pool", field, value)
 	}
 	class := `"$(` + ref{kind: "nodepool.karpenter.sh", name: pool}.kubectl("get", "-o", "jsonpath={.spec.template.spec.nodeClassRef.name}") + `)"`
 	if name := node.Labels[ec2NodeClassLabel]; name != "" {
@@ -68,8 +69,44 @@ func kubeletFix(node *v1.Node, field, value string) string {
 		"kubectl patch ec2nodeclass/"+class+" --type=merge -p "+quote(fmt.Sprintf(`{"spec":{"kubelet":{%q:%s}}}`, field, value)))
 }
 
-func maxPodsFix(node *v1.Node, limit int) string {
-	return kubeletFix(node, "maxPods", fmt.Sprint(limit))
+func kubeletFile(of, field, value string) string {
+	return lines(comment("Merge this into the kubelet configuration of "+of+", then restart the kubelets or replace the nodes:"),
+		"apiVersion: kubelet.config.k8s.io/v1beta1", "kind: KubeletConfiguration", field+": "+value)
+}
+
+// isSingledOut reports whether a label holds the node below the highest cap in its group.
+func (a *auditor) isSingledOut(node *v1.Node) bool {
+	limit := a.limits[node].Cap
+	return node.Labels[wellknown.MaxPodsLabel] == strconv.Itoa(limit) && limit < a.groups[groupOf(node)].highestCap
+}
+
+// maxPodsFix returns the fix that gives the node's kubelet a limit. The setting reaches the node's
+// whole group, which one node's label must not cut down, and whose small nodes it may overload.
+func (a *auditor) maxPodsFix(node *v1.Node, limit int) string {
+	if a.isSingledOut(node) {
+		return kubeletFile("node "+node.Name+" alone", "maxPods", strconv.Itoa(limit))
+	}
+	group, fix := a.groups[groupOf(node)], kubeletFix(node, "maxPods", strconv.Itoa(limit))
+	if n := group.smallest.Status.Allocatable.Pods().Value(); n > 0 && n < int64(limit) {
+		fix = lines(comment(fmt.Sprintf("First move nodes such as %s to a pool of their own. It advertises only %d pods, and may lack the addresses for %d.",
+			group.smallest.Name, n, limit)), fix)
+	}
+	return fix
+}
+
+// nodeGroup is what differs between nodes that share a kubelet configuration.
+type nodeGroup struct {
+	highestCap int
+	// smallest advertises the fewest pods.
+	smallest *v1.Node
+}
+
+func (g nodeGroup) with(node *v1.Node, limit int) nodeGroup {
+	if g.smallest == nil || node.Status.Allocatable.Pods().Cmp(*g.smallest.Status.Allocatable.Pods()) < 0 {
+		g.smallest = node
+	}
+	g.highestCap = max(g.highestCap, limit)
+	return g
 }
 
 func (a *auditor) nodeMaxPods(_ context.Context, r *recorder) {
@@ -100,9 +137,12 @@ func (a *auditor) nodeMaxPods(_ context.Context, r *recorder) {
 		for _, shape := range slices.Sorted(maps.Keys(byShape)) {
 			messages = append(messages, fmt.Sprintf("The kubelet %s, on %s: %s.", shape, count(len(byShape[shape]), "node"), few(byShape[shape])))
 		}
+		if rest := slices.DeleteFunc(slices.Clone(nodes), a.isSingledOut); len(rest) > 0 {
+			nodes = rest
+		}
 		lowest := slices.MinFunc(nodes, func(x, y *v1.Node) int { return cmp.Compare(a.limits[x].Cap, a.limits[y].Cap) })
 		r.find(Warning, group, strings.Join(messages, " ")+" Other schedulers fill such a node past the cap, and autoscalers see room on it when it is full.",
-			maxPodsFix(lowest, a.limits[lowest].Cap))
+			a.maxPodsFix(lowest, a.limits[lowest].Cap))
 	}
 }
 

@@ -21,7 +21,7 @@ const surplusLabel = "evenkeel.dev/over-cap=true"
 func (a *auditor) nodeOverCap(_ context.Context, r *recorder) {
 	for _, node := range a.Nodes {
 		object, limits := ref{kind: kindNode, name: node.Name}, a.limits[node]
-		if _, known := node.Status.Allocatable[v1.ResourcePods]; !known {
+		if lacksStatus(node) {
 			r.skipObject(object, "its status has no allocatable pods")
 			continue
 		}

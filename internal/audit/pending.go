@@ -2,6 +2,7 @@ package audit
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -43,6 +44,9 @@ func (a *auditor) eachRefused(ctx context.Context, r *recorder, judge func(refus
 		r.skip(err.Error())
 		return
 	}
+	if err := a.unknownRoom(); err != nil {
+		r.skip(err.Error())
+	}
 	for _, pods := range shapes {
 		if ctx.Err() != nil {
 			return
@@ -58,6 +62,22 @@ func (a *auditor) eachRefused(ctx context.Context, r *recorder, judge func(refus
 			judge(refusedPods{pods: pods, profile: profile, cycle: cycle, nodes: scheduler.Nodes()})
 		}
 	}
+}
+
+func lacksStatus(node *v1.Node) bool {
+	_, known := node.Status.Allocatable[v1.ResourcePods]
+	return !known
+}
+
+// unknownRoom names a node that the filters take for full only because a file leaves out its status.
+// A real node that has no status yet is tainted as not ready, and has no room.
+func (a *auditor) unknownRoom() error {
+	for _, node := range a.Nodes {
+		if a.Live == nil && lacksStatus(node) && !slices.ContainsFunc(node.Spec.Taints, offline.IsOutage) {
+			return fmt.Errorf("the room on node %s is not known: its status has no allocatable pods", node.Name)
+		}
+	}
+	return nil
 }
 
 // shapeOf is equal for pods that differ only in names that no filter reads.

@@ -91,9 +91,11 @@ func (a *auditor) podNoScheduler(ctx context.Context, r *recorder) {
 				r.skipObject(podRef(pod), fmt.Sprintf("cannot tell whether the scheduler %q runs: %s", schedulerOf(pod), evidence))
 			}
 			continue
-		case a.Live == nil && a.justCreated(pod):
-			continue
-		case a.Live != nil && !isAnswered(pod) && a.within(answerTime, created):
+		case !isAnswered(pod) && a.within(answerTime, created):
+			if a.Live == nil {
+				r.skipObject(podRef(pod), fmt.Sprintf("it is only seconds old, too new to tell whether the scheduler %q runs", schedulerOf(pod)))
+				continue
+			}
 			unanswered, err := a.Live.staysUnanswered(ctx, pod, deadline)
 			if err != nil {
 				r.skipObject(podRef(pod), err.Error())

@@ -65,6 +65,9 @@ func (a *auditor) newReadyMeter() *spread.Meter {
 func (a *auditor) measure(m *spread.Meter, pod *v1.Pod) ([]spread.Skew, error) {
 	args := a.profiles.spreadArgs(pod)
 	args.PerRevision = false
+	if i := slices.IndexFunc(pod.Spec.TopologySpreadConstraints, func(c v1.TopologySpreadConstraint) bool { return c.MaxSkew < 1 }); i >= 0 {
+		return nil, fmt.Errorf("spec.topologySpreadConstraints[%d].maxSkew must be at least 1", i)
+	}
 	return m.Measure(pod, args)
 }
 
@@ -155,20 +158,31 @@ func layoutOf(d spread.Distribution) string {
 func (a *auditor) rebalance(w *workload, beyond []spread.Skew) string {
 	first, pod := beyond[0], w.newest()
 	var operations []string
+	room := comment("If " + first.Usable.Emptiest + " has no room for these pods, add some first.")
 	for _, s := range beyond {
-		if s.Index < 0 || !w.hasTemplate() {
+		if s.Index < 0 {
+			continue
+		}
+		c := pod.Spec.TopologySpreadConstraints[s.Index]
+		needsHonor := !honoursTaints(c) && s.AsWritten.Domains > s.Usable.Domains && len(w.pods) > int(s.MaxSkew)*s.Usable.Domains
+		if needsHonor {
+			room = lines(room, comment("The new pods need nodeTaintsPolicy: Honor over "+s.TopologyKey+", or tainted nodes get them blocked or evicted."))
+		}
+		if !w.hasTemplate() {
 			continue
 		}
 		path := constraintsPath + strconv.Itoa(s.Index)
-		if lacksDomains(s.Usable) {
+		if needsHonor {
+			operations = append(operations, set(path+"/nodeTaintsPolicy", v1.NodeInclusionPolicyHonor))
+		}
+		if lacksDomains(s.Usable) || needsHonor && int(ptr.Deref(c.MinDomains, 1)) > s.Usable.Domains {
 			operations = append(operations, set(path+"/minDomains", s.Usable.Domains))
 		}
 		// Otherwise the old pods would decide where the new ones may go, and the rollout could end uneven.
-		if s.Hard && w.kind == kindDeployment && len(pod.Spec.TopologySpreadConstraints[s.Index].MatchLabelKeys) == 0 && countsOnlyItself(w, s) {
+		if s.Hard && w.kind == kindDeployment && len(c.MatchLabelKeys) == 0 && countsOnlyItself(w, s) {
 			operations = append(operations, set(path+"/matchLabelKeys", []string{appsv1.DefaultDeploymentUniqueLabelKey}))
 		}
 	}
-	room := comment("If " + first.Usable.Emptiest + " has no room for these pods, add some first.")
 	if slices.ContainsFunc(pod.Spec.Volumes, func(v v1.Volume) bool { return v.PersistentVolumeClaim != nil }) {
 		room = lines(room, comment("A pod returns to its domain if its volume is bound there."))
 	}
@@ -178,9 +192,11 @@ func (a *auditor) rebalance(w *workload, beyond []spread.Skew) string {
 	case lacksDomains(first.Usable):
 		return comment(fmt.Sprintf("Add nodes in another domain of %s, or set minDomains: %d where the pods are defined.", first.TopologyKey, first.Usable.Domains))
 	case len(operations) > 0 && w.rollsOut():
-		return lines(room, comment("This rolls the pods out, and spreads each revision on its own:"), w.patch(operations...))
+		return lines(room, comment("This rolls the pods out:"), w.patch(operations...))
 	case w.rollsOut():
 		return lines(room, w.kubectl("rollout restart"))
+	case len(operations) > 0:
+		room = lines(room, w.patch(operations...))
 	}
 	surplus := a.surplus(w, first)
 	if len(surplus) == 0 {

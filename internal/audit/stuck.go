@@ -53,7 +53,11 @@ func (a *auditor) findAutoscalers(ctx context.Context) []*autoscaler {
 		if h.scale != nil && h.target == nil {
 			h.target = a.selectWorkload(h.targetRef, h.scale.Status.Selector)
 		}
-		h.replicas = max(h.replicas, ptr.Deref(h.wanted(), 0))
+		if wanted := h.wanted(); wanted != nil {
+			h.replicas = max(h.replicas, *wanted)
+		} else if h.target != nil {
+			h.replicas = max(h.replicas, int32(len(h.target.pods)))
+		}
 		all[i] = h
 	}
 	return all
@@ -84,6 +88,9 @@ func (h *autoscaler) wanted() *int32 {
 	}
 	return nil
 }
+
+// lacksCount reports whether neither the status nor the target tells how many replicas there are.
+func (h *autoscaler) lacksCount() bool { return h.replicas == 0 && h.wanted() == nil }
 
 // condition returns an empty condition if the status lacks it.
 func (h *autoscaler) condition(kind autoscalingv2.HorizontalPodAutoscalerConditionType) autoscalingv2.HorizontalPodAutoscalerCondition {
@@ -140,6 +147,9 @@ func (a *auditor) hpaStuck(_ context.Context, r *recorder) {
 
 func (h *autoscaler) numbers() string {
 	text := fmt.Sprintf("It has %s of at most %d", count(h.replicas, "replica"), h.Spec.MaxReplicas)
+	if h.lacksCount() {
+		text = fmt.Sprintf("It has an unknown number of replicas, of at most %d", h.Spec.MaxReplicas)
+	}
 	if h.reading != nil {
 		text += ", and last read " + h.reading.text
 	}
@@ -250,7 +260,12 @@ func (h *autoscaler) scaleByHand(target ref) string {
 		}
 	}
 	replicas = max(min(replicas, h.Spec.MaxReplicas), h.replicas, ptr.Deref(h.Spec.MinReplicas, 1))
-	return lines(comment(advice), target.kubectl("scale", fmt.Sprintf("--replicas=%d", replicas)))
+	flags := []string{fmt.Sprintf("--replicas=%d", replicas)}
+	if h.lacksCount() {
+		// The precondition keeps a guess from scaling a running workload down.
+		advice, flags = "This starts it if it has no replica. Otherwise put in the present and the wanted count:", append(flags, "--current-replicas=0")
+	}
+	return lines(comment(advice), target.kubectl("scale", flags...))
 }
 
 // repairTarget corrects the reference if it only just misses a workload: by the API group, by the
@@ -269,7 +284,7 @@ func (a *auditor) repairTarget(h *autoscaler) string {
 				continue
 			}
 			corrected := *h
-			corrected.replicas = max(h.replicas, ptr.Deref(meant.replicas, 0))
+			corrected.target, corrected.replicas = meant, max(h.replicas, ptr.Deref(meant.replicas, 0))
 			return lines(corrected.scaleByHand(meant.ref), comment("Then, if that is the workload that was meant, point the autoscaler at it:"),
 				h.object.patch(set("/spec/scaleTargetRef", autoscalingv2.CrossVersionObjectReference{APIVersion: "apps/v1", Kind: kind, Name: name})))
 		}

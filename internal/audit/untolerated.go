@@ -24,6 +24,8 @@ func isPassing(t v1.Toleration) bool {
 	return slices.ContainsFunc(passingTaints, func(part string) bool { return strings.Contains(t.Key, part) })
 }
 
+func isLasting(t v1.Taint) bool { return !offline.IsOutage(t) && !isPassing(offline.TolerationOf(t)) }
+
 func (a *auditor) podUntolerated(ctx context.Context, r *recorder) {
 	a.eachRefused(ctx, r, func(refused refusedPods) {
 		if slices.ContainsFunc(refused.nodes, refused.waitsForRoom) {
@@ -34,9 +36,13 @@ func (a *auditor) podUntolerated(ctx context.Context, r *recorder) {
 			return
 		}
 		tainted := 0
+		var away []string
 		for _, node := range refused.nodes {
-			if len(refused.cycle.Untolerated(node.Node())) > 0 {
+			if taints := refused.cycle.Untolerated(node.Node()); len(taints) > 0 {
 				tainted++
+				if !slices.ContainsFunc(taints, isLasting) {
+					away = append(away, node.Node().Name)
+				}
 			}
 		}
 		var taints []string
@@ -45,8 +51,14 @@ func (a *auditor) podUntolerated(ctx context.Context, r *recorder) {
 		}
 		message := fmt.Sprintf("It is Pending only for taints, which keep it off %d of %s. Tolerating %s is the smallest change, and opens %s: %s.",
 			tainted, count(len(refused.nodes), "node"), strings.Join(taints, " and "), count(len(opening.Nodes), "node"), few(opening.Nodes))
+		var caution []string
+		if len(away) > 0 {
+			slices.Sort(away)
+			message += fmt.Sprintf(" It may only be waiting for %s with a passing taint: %s.", count(len(away), "node"), few(away))
+			caution = []string{comment("First bring back the nodes that are down or cordoned. Add this only if the pod belongs on the other nodes:")}
+		}
 		for _, pod := range refused.pods {
-			r.find(Critical, podRef(pod), message, a.tolerate(pod, opening))
+			r.find(Critical, podRef(pod), message, lines(append(slices.Clip(caution), a.tolerate(pod, opening))...))
 		}
 	})
 }

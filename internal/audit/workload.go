@@ -163,13 +163,19 @@ func (ws *workloads) addBare(pods []*v1.Pod) {
 		priority          int32
 	}
 	firsts := map[likeness]ref{}
+	// Replicas share their labels, so the selectors are tried once for all of them.
+	adopterOf := map[likeness]int{}
 	for _, pod := range pods {
-		near := adopters[pod.Namespace]
-		if i := slices.IndexFunc(near, func(a adopter) bool { return a.selector.Matches(labels.Set(pod.Labels)) }); i >= 0 {
+		near, like := adopters[pod.Namespace], likeness{pod.Namespace, labels.Set(pod.Labels).String(), corev1helpers.PodPriority(pod)}
+		i, tried := adopterOf[like]
+		if !tried {
+			i = slices.IndexFunc(near, func(a adopter) bool { return a.selector.Matches(labels.Set(pod.Labels)) })
+			adopterOf[like] = i
+		}
+		if i >= 0 {
 			ws.add(near[i].ref, pod)
 			continue
 		}
-		like := likeness{pod.Namespace, labels.Set(pod.Labels).String(), corev1helpers.PodPriority(pod)}
 		if constraints := pod.Spec.TopologySpreadConstraints; len(constraints) > 0 {
 			like.traits = toJSON(constraints)
 		}
