@@ -4,7 +4,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -183,6 +185,10 @@ func TestNodeMaxPods(t *testing.T) {
 		}},
 		{name: "no more than the cap", build: func(w *world) { w.nodes("a"); w.nodes("b", advertises("17")) }},
 		{name: "the config raises the cap", build: func(w *world) { w.densityArgs("{maxPods: 234}"); w.nodes("a", advertises("234")) }},
+		{name: "the config has no caps", skipped: "disables PodDensity", build: func(w *world) {
+			w.profile = "{schedulerName: evenkeel, plugins: {multiPoint: {disabled: [{name: PodDensity}]}}}"
+			w.nodes("a", advertises("234"))
+		}},
 		{name: "closed and virtual nodes", build: func(w *world) {
 			w.nodes("a", capped(0))
 			w.nodes("v", advertises("5000"), label("type", "virtual-kubelet"))
@@ -286,6 +292,22 @@ func TestPodUntolerated(t *testing.T) {
 		}},
 		{name: "its claim is not in the snapshot", build: tainted(claim), skipped: "persistentvolumeclaims"},
 	})
+}
+
+func TestIndexedPodsShareAShape(t *testing.T) {
+	shape := func(index string, options ...podOption) string {
+		pod := newPod("job", options)
+		pod.Name, pod.Spec.Hostname, pod.Labels[batchv1.JobCompletionIndexAnnotation] = "job-"+index, "job-"+index, index
+		pod.Annotations = map[string]string{batchv1.JobCompletionIndexAnnotation: index}
+		return shapeOf(pod)
+	}
+	byIndex := func(p *v1.Pod) {
+		spreadBy(host, hard)(p)
+		p.Spec.TopologySpreadConstraints[0].MatchLabelKeys = []string{batchv1.JobCompletionIndexAnnotation}
+	}
+	assert.Equal(t, shape("0"), shape("1"))
+	assert.NotEqual(t, shape("0"), shape("1", cpu("1")))
+	assert.NotEqual(t, shape("0", byIndex), shape("1", byIndex))
 }
 
 func TestPodNoScheduler(t *testing.T) {

@@ -110,6 +110,9 @@ func (g nodeGroup) with(node *v1.Node, limit int) nodeGroup {
 }
 
 func (a *auditor) nodeMaxPods(_ context.Context, r *recorder) {
+	if !a.profiles.hasCaps(r) {
+		return
+	}
 	groups := map[ref][]*v1.Node{}
 	for _, node := range a.Nodes {
 		advertised, known := node.Status.Allocatable[v1.ResourcePods]
@@ -154,7 +157,8 @@ func (a *auditor) nodeNoReservation(_ context.Context, r *recorder) {
 	for _, node := range a.Nodes {
 		object := ref{kind: kindNode, name: node.Name}
 		capacity, allocatable, limits := node.Status.Capacity, node.Status.Allocatable, a.limits[node]
-		reservedByUs := a.profiles.nodeArgs().Mode != density.ModeWarn && (limits.ReservedMilliCPU > 0 || limits.ReservedMemory > 0)
+		enforced := !a.profiles.all[0].capless && a.profiles.nodeArgs().Mode != density.ModeWarn
+		reservedByUs := enforced && (limits.ReservedMilliCPU > 0 || limits.ReservedMemory > 0)
 		switch {
 		case isVirtual(node) || reservedByUs:
 		case capacity.Cpu().IsZero() && capacity.Memory().IsZero():

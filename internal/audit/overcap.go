@@ -19,6 +19,9 @@ import (
 const surplusLabel = "evenkeel.dev/over-cap=true"
 
 func (a *auditor) nodeOverCap(_ context.Context, r *recorder) {
+	if !a.profiles.hasCaps(r) {
+		return
+	}
 	for _, node := range a.Nodes {
 		object, limits := ref{kind: kindNode, name: node.Name}, a.limits[node]
 		if lacksStatus(node) {

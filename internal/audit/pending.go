@@ -3,8 +3,12 @@ package audit
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 
@@ -96,8 +100,17 @@ func shapeOf(pod *v1.Pod) string {
 			(*containers)[i].VolumeMounts = nil
 		}
 	}
-	return toJSON(&shape)
+	// Each pod of a StatefulSet or an indexed Job has an identity, which matters only if its spec selects by it.
+	shape.Spec.Hostname = ""
+	spec := toJSON(&shape.Spec)
+	isIdentity := func(key, _ string) bool { return slices.Contains(identityKeys, key) && !strings.Contains(spec, key) }
+	shape.Labels, shape.Annotations = maps.Clone(shape.Labels), maps.Clone(shape.Annotations)
+	maps.DeleteFunc(shape.Labels, isIdentity)
+	maps.DeleteFunc(shape.Annotations, isIdentity)
+	return toJSON(&shape.ObjectMeta) + spec
 }
+
+var identityKeys = []string{appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel, batchv1.JobCompletionIndexAnnotation}
 
 // gapFor names a kind that the filters need for the pod and that was not read, or is empty.
 func (a *auditor) gapFor(pod *v1.Pod) string {

@@ -23,6 +23,8 @@ type profile struct {
 	name    string
 	spread  spread.Args
 	density density.Args
+	// capless marks a profile that disables PodDensity.
+	capless bool
 }
 
 func readProfiles(cfg *config.KubeSchedulerConfiguration) (profiles, error) {
@@ -38,9 +40,25 @@ func readProfiles(cfg *config.KubeSchedulerConfiguration) (profiles, error) {
 		if errs := slices.Concat(spreadErrs, densityErrs); len(errs) > 0 {
 			return profiles{}, errs.ToAggregate()
 		}
-		ps.all = append(ps.all, profile{name: source.SchedulerName, spread: spreadArgs, density: densityArgs})
+		ps.all = append(ps.all, profile{name: source.SchedulerName, spread: spreadArgs, density: densityArgs, capless: !filtersByDensity(source.Plugins)})
 	}
 	return ps, nil
+}
+
+func filtersByDensity(p *config.Plugins) bool {
+	has := func(plugins []config.Plugin, name string) bool {
+		return slices.ContainsFunc(plugins, func(plugin config.Plugin) bool { return plugin.Name == name })
+	}
+	return has(p.Filter.Enabled, density.Name) ||
+		has(p.MultiPoint.Enabled, density.Name) && !has(p.Filter.Disabled, density.Name) && !has(p.Filter.Disabled, "*")
+}
+
+// hasCaps records a skip if the profile that nodes are judged by has none.
+func (ps profiles) hasCaps(r *recorder) bool {
+	if ps.all[0].capless {
+		r.skip("the configuration disables " + density.Name + ", so nodes have no cap")
+	}
+	return !ps.all[0].capless
 }
 
 func (ps profiles) index(name string) int {
