@@ -1,6 +1,7 @@
 package simulate
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -84,9 +85,14 @@ func (a *applier) apply(ctx context.Context, u *unstructured.Unstructured) error
 	case apierrors.IsNotFound(err):
 		stored, err = a.create(ctx, resource, u)
 	case err != nil:
-	case stored.GetAnnotations()[adopt.InferredAnnotation] != "":
-		stored, err = replaceStandIn(ctx, resource, stored, u)
+	case stored.GetAnnotations()[adopt.InferredAnnotation] != "", isHook(u) && !bytes.Equal(original, modified):
+		stored, err = replace(ctx, resource, stored, u)
 	default:
+		if original == nil {
+			if original, err = scenario.PresumedManifest(stored, u); err != nil {
+				return err
+			}
+		}
 		stored, err = patch(ctx, resource, stored, original, modified)
 		if err == nil && scenario.IsNode(u) {
 			err = patchStatus(ctx, resource, u)
@@ -130,11 +136,6 @@ func patch(ctx context.Context, resource dynamic.ResourceInterface, stored *unst
 	if err != nil {
 		return nil, err
 	}
-	if original == nil {
-		if original, err = presumedManifest(stored); err != nil {
-			return nil, err
-		}
-	}
 	current, err := stored.MarshalJSON()
 	if err != nil {
 		return nil, err
@@ -146,34 +147,20 @@ func patch(ctx context.Context, resource dynamic.ResourceInterface, stored *unst
 	return resource.Patch(ctx, stored.GetName(), types.StrategicMergePatchType, data, metav1.PatchOptions{})
 }
 
-// presumedManifest stands in for the last manifest of an object that came in a snapshot. It has the
-// fields that only an author sets and that bear on placement, so that a new manifest can remove them.
-func presumedManifest(stored *unstructured.Unstructured) ([]byte, error) {
-	path, fields := []string{"spec"}, []string{"minAvailable", "maxUnavailable"}
-	if podSpec := scenario.PodSpecPath(stored); len(podSpec) > 1 {
-		path, fields = podSpec, []string{"affinity", "nodeSelector", "tolerations", "topologySpreadConstraints", "priorityClassName"}
-	}
-	presumed := map[string]any{}
-	for _, field := range fields {
-		at := append(slices.Clone(path), field)
-		if value, found, _ := unstructured.NestedFieldNoCopy(stored.Object, at...); found {
-			if err := unstructured.SetNestedField(presumed, value, at...); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return json.Marshal(presumed)
+// isHook reports whether Helm would make u anew for each release, since it cannot be changed.
+func isHook(u *unstructured.Unstructured) bool {
+	return (u.GetKind() == "Job" || u.GetKind() == "Pod") && u.GetAnnotations()["helm.sh/hook"] != ""
 }
 
-// replaceStandIn puts a manifest in the place of an inferred object, whose immutable fields were
-// guesses. A new workload adopts the old one's pods.
-func replaceStandIn(ctx context.Context, resource dynamic.ResourceInterface, stored, u *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+// replace puts a manifest in the place of a hook, or of an inferred object, whose immutable fields
+// were guesses. A new workload adopts the old one's pods.
+func replace(ctx context.Context, resource dynamic.ResourceInterface, stored, u *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	// A claim's stand-in knows where its volume is.
 	if u.GetKind() == "PersistentVolumeClaim" {
 		return stored, nil
 	}
 	policy := metav1.DeletePropagationOrphan
-	if scenario.PodSpecPath(u) == nil || u.GetKind() == "Job" {
+	if scenario.PodSpecPath(u) == nil || u.GetKind() == "Job" || u.GetKind() == "Pod" {
 		policy = metav1.DeletePropagationBackground
 	}
 	if err := resource.Delete(ctx, u.GetName(), metav1.DeleteOptions{PropagationPolicy: &policy}); err != nil {

@@ -127,6 +127,11 @@ func (c cli) testErrors(t *testing.T) {
 		return `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {selector: {matchLabels: {app: web}},
 			template: {metadata: {labels: {` + labels + `}}, spec: {containers: [{name: a, image: a}], ` + spec + `}}}}`
 	}
+	const hook = "helm.sh/hook: pre-upgrade"
+	job := func(name, annotations, image string) string {
+		return fmt.Sprintf("{apiVersion: batch/v1, kind: Job, metadata: {name: %s, annotations: {%s}}, "+
+			"spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: %s}]}}}}\n---\n", name, annotations, image)
+	}
 	for _, test := range []struct{ name, args, stdin, want string }{
 		{"unknown flag", "simulate --fast -", "", "unknown flag: --fast"},
 		{"unknown format", "simulate -o xml -", "", `--output is "xml"`},
@@ -136,9 +141,11 @@ func (c cli) testErrors(t *testing.T) {
 		{"missing config", "simulate --config gone.yaml -", "", "gone.yaml: no such file or directory"},
 		{"missing file", "simulate gone.yaml", "", "gone.yaml: no such file or directory"},
 		{"bad YAML", "simulate -", "a: [", "standard input: document 1: line 1:"},
+		{"invalid", "simulate -", deployment("app: other", ""), `standard input: document 1 (line 1): Deployment "web": spec.template.metadata.labels`},
 		{
-			"refused by the API server", "simulate -", deployment("app: other", ""),
-			`standard input: document 1 (line 1): Deployment "web": Deployment.apps "web" is invalid: spec.template.metadata.labels`,
+			"the API server refuses to change a Job, unless it is a hook", "simulate -",
+			job("hook", hook, "a") + job("hook", hook, "b") + job("plain", "", "a") + job("plain", "", "b"),
+			`standard input: document 4 (line 7): Job "plain": Job.batch "plain" is invalid: spec.template`,
 		},
 		{"pods refused by admission", "simulate -", deployment("app: web", "priorityClassName: gone"), "no PriorityClass with name gone"},
 		{"never quiet", "simulate --timeout 1s " + neverQuiet, "", "never-quiet.yaml: not quiet under evenkeel after 1s"},

@@ -60,6 +60,7 @@ func Prepare(c *snapshot.Cluster, earlier Earlier, replace bool) ([]string, erro
 	a.prepareNodes()
 	a.dropPast()
 	a.indexObjects()
+	a.nameServiceAccounts()
 	a.inferClasses()
 	a.inferOwners()
 	a.resolveOwners()

@@ -85,3 +85,11 @@ func TestPodsOfAMissingNode(t *testing.T) {
 	require.Empty(t, c.Pods[0].Spec.NodeName)
 	require.Contains(t, notes, "1 pod(s) of missing nodes")
 }
+
+func TestAStatefulSetsPodGetsTheClaimsThatTheSnapshotLeftOut(t *testing.T) {
+	c, _ := prepared(t, ownedPod("db-0", "n0", "StatefulSet", "db", "app: db"), `{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db},
+		spec: {selector: {matchLabels: {app: db}}, volumeClaimTemplates: [{metadata: {name: data}}],
+		template: {metadata: {labels: {app: db}}, spec: {containers: [{name: a, image: a}]}}}}`)
+	require.Len(t, c.Pods[0].Spec.Volumes, 1)
+	require.Equal(t, "data-db-0", c.Pods[0].Spec.Volumes[0].PersistentVolumeClaim.ClaimName)
+}

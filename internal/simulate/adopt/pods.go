@@ -53,6 +53,31 @@ func (a *adoption) dropPast() {
 	a.ReplicationControllers = slices.DeleteFunc(a.ReplicationControllers, isDeleted[*v1.ReplicationController])
 }
 
+// NameServiceAccount names the default account in a spec that mounts a token and names none, and
+// reports whether it did. Such a pod is invalid without the admission plugin that does so, which is
+// off because it refuses a pod whose account is missing.
+func NameServiceAccount(spec *v1.PodSpec) bool {
+	isToken := func(source v1.VolumeProjection) bool { return source.ServiceAccountToken != nil }
+	hasToken := func(volume v1.Volume) bool {
+		return volume.Projected != nil && slices.ContainsFunc(volume.Projected.Sources, isToken)
+	}
+	if spec.ServiceAccountName != "" || spec.DeprecatedServiceAccount != "" || !slices.ContainsFunc(spec.Volumes, hasToken) {
+		return false
+	}
+	spec.ServiceAccountName, spec.DeprecatedServiceAccount = "default", "default"
+	return true
+}
+
+func (a *adoption) nameServiceAccounts() {
+	for _, object := range a.index {
+		if pod, ok := object.(*v1.Pod); ok {
+			NameServiceAccount(&pod.Spec)
+		} else if template := Template(object); template != nil {
+			NameServiceAccount(&template.Spec)
+		}
+	}
+}
+
 // isStranded reports whether pod is bound to a node that is not there.
 func (a *adoption) isStranded(pod *v1.Pod) bool {
 	return pod.Spec.NodeName != "" && a.nodes[pod.Spec.NodeName] == nil

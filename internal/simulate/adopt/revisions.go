@@ -67,6 +67,7 @@ func (a *adoption) settleWorkloads() error {
 	}
 	for _, set := range a.StatefulSets {
 		set.Spec.MinReadySeconds = 0
+		addClaims(set, a.podsOf[set.UID])
 		rolling, err := a.settleStatefulSet(set, a.podsOf[set.UID])
 		if err != nil {
 			return err
@@ -183,6 +184,20 @@ func (a *adoption) settleStatefulSet(set *appsv1.StatefulSet, pods []*v1.Pod) (b
 		Revision:   1,
 	})
 	return len(revisions) > 1, nil
+}
+
+// addClaims gives pods the volumes of their set's claim templates, if the snapshot left them out. The
+// controller would try for ever to add them, and meanwhile make no pod.
+func addClaims(set *appsv1.StatefulSet, pods []*v1.Pod) {
+	for _, pod := range pods {
+		for i := range set.Spec.VolumeClaimTemplates {
+			name := set.Spec.VolumeClaimTemplates[i].Name
+			if !slices.ContainsFunc(pod.Spec.Volumes, func(volume v1.Volume) bool { return volume.Name == name }) {
+				source := &v1.PersistentVolumeClaimVolumeSource{ClaimName: name + "-" + pod.Name}
+				pod.Spec.Volumes = append(pod.Spec.Volumes, v1.Volume{Name: name, VolumeSource: v1.VolumeSource{PersistentVolumeClaim: source}})
+			}
+		}
+	}
 }
 
 // settleJob removes the deadline, which may have passed since the snapshot was taken.

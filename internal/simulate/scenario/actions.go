@@ -128,6 +128,10 @@ func (l *loader) actionFor(u *unstructured.Unstructured, d directive) (Action, e
 		}
 		return Patch, nil
 	}
+	// The same goes for one without its template.
+	if _, whole, _ := unstructured.NestedFieldNoCopy(u.Object, "spec", "template"); !whole && u.GetAPIVersion() == "apps/v1" && l.census.has(KeyOf(u)) {
+		return Patch, nil
+	}
 	return Apply, nil
 }
 

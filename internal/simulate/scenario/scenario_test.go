@@ -27,7 +27,12 @@ func node(name, annotations, rest string) string {
 }
 
 func workload(kind, annotations, spec string) string {
-	return fmt.Sprintf("{apiVersion: apps/v1, kind: %s, metadata: {name: web, annotations: {%s}}, spec: {selector: {}, %s}}", kind, annotations, spec)
+	return workloadWith(kind, annotations, spec, "")
+}
+
+func workloadWith(kind, annotations, spec, podSpec string) string {
+	return fmt.Sprintf(`{apiVersion: apps/v1, kind: %s, metadata: {name: web, annotations: {%s}}, spec: {selector: {matchLabels: {app: a}},`+
+		` template: {metadata: {labels: {app: a}}, spec: {containers: [{name: a, image: a}], %s}}, %s}}`, kind, annotations, podSpec, spec)
 }
 
 func scale(replicas int) string {
@@ -130,7 +135,8 @@ func TestWhatChartsEmit(t *testing.T) {
 ---
 {apiVersion: v1, kind: Service, metadata: {name: dns, namespace: system}, spec: {clusterIP: 172.20.0.10, selector: {app: dns}}}
 ---
-{apiVersion: batch/v1, kind: Job, metadata: {generateName: migrate-, annotations: null}}
+{apiVersion: batch/v1, kind: Job, metadata: {generateName: migrate-, annotations: null},
+  spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: a, securityContext: {privileged: true}}]}}}}
 ---
 {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: high, namespace: shop}, value: 1}`))
 	require.NoError(t, err)
@@ -221,6 +227,54 @@ func TestBadObjects(t *testing.T) {
 	}
 }
 
+func TestWhatTheAPIServerWouldRefuseIsFoundFirst(t *testing.T) {
+	const noSkew = "topologySpreadConstraints: [{maxSkew: 0, topologyKey: zone, whenUnsatisfiable: DoNotSchedule}]"
+	web := workload("Deployment", "", "")
+	for want, texts := range map[string][]string{
+		`Deployment "web": spec.template.metadata.labels: `:                            {strings.Replace(web, "app: a", "app: b", 1)},
+		`Deployment "Web_1": metadata.name: `:                                          {strings.Replace(web, "web", "Web_1", 1)},
+		`StatefulSet "web": spec.template.spec.topologySpreadConstraints[0].maxSkew: `: {workloadWith("StatefulSet", "", "", noSkew)},
+		`Deployment "web": spec.template.spec.topologySpreadConstraints[0].maxSkew: `:  {web, workloadWith("Deployment", "", "", noSkew)},
+		`Pod "p": spec.containers: Required`:                                           {"{apiVersion: v1, kind: Pod, metadata: {name: p}}"},
+		`Service "s": metadata.namespace: `:                                            {"{apiVersion: v1, kind: Service, metadata: {name: s, namespace: A_B}}"},
+		`Unsupported value: "Never"`:                                                   {node("w", "", ""), node("w", "evenkeel.dev/action: taint", "spec: {taints: [{key: k, effect: Never}]}")},
+		"minAvailable and maxUnavailable cannot be both set": {
+			"{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: b}, spec: {minAvailable: 1, maxUnavailable: 1}}",
+		},
+	} {
+		_, err := load(texts...)
+		require.ErrorContains(t, err, want)
+	}
+}
+
+func TestAManifestMayLeanOnTheStoredObject(t *testing.T) {
+	const head = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {selector: {matchLabels: {app: web}}, "
+	steps := loadFiles(t, exportedDeployment, head+"replicas: 2}}", head+"template: {spec: {containers: [{name: a, volumeMounts: [{name: v, mountPath: /v}]}]}}}}")
+	require.Equal(t, "patch web", summary(steps[1].Changes))
+	require.Equal(t, "apply web", summary(steps[2].Changes))
+}
+
+func TestAPodWithATokenGetsTheDefaultAccount(t *testing.T) {
+	const token = "volumes: [{name: t, projected: {sources: [{serviceAccountToken: {path: t}}]}}], "
+	for podSpec, want := range map[string]any{token: "default", token + "serviceAccountName: own": "own", "volumes: [{name: t}]": nil} {
+		change := loadStep(t, workloadWith("Deployment", "", "", podSpec)).Changes[0]
+		require.Equal(t, want, fieldsAt(change.Unstructured, PodSpecPath(change.Unstructured))["serviceAccountName"])
+	}
+	withToken := strings.NewReplacer("containers:", token+"containers:")
+	exported := loadStep(t, exportedNode, withToken.Replace(exportedPod), withToken.Replace(exportedDeployment)).Snapshot
+	require.Equal(t, "default", exported.Pods[0].Spec.ServiceAccountName)
+	require.Equal(t, "default", exported.Deployments[0].Spec.Template.Spec.ServiceAccountName)
+}
+
+func TestAFullManifestDecidesWhichContainersAnExportedWorkloadHas(t *testing.T) {
+	stored := loadStep(t, workloadWith("Deployment", "", "", "nodeSelector: {a: b}, initContainers: [{name: init, image: a}]")).Changes[0]
+	next := loadStep(t, workload("Deployment", "", "")).Changes[0]
+	presumed, err := PresumedManifest(stored.Unstructured, next.Unstructured)
+	require.NoError(t, err)
+	require.JSONEq(t, `{"spec": {"template": {"spec": {"nodeSelector": {"a": "b"}, "containers": [{"name": "a"}], "initContainers": [{"name": "init"}]}}}}`,
+		string(presumed))
+}
+
 func TestLimitsApplyToOneMoment(t *testing.T) {
 	large := workload("Deployment", "", "replicas: 200000")
 	other := workload("StatefulSet", "", "replicas: 200000")
@@ -234,7 +288,7 @@ func TestDaemonSetsCountOnTheNodesThatTheySelect(t *testing.T) {
 	scenario := func(nodeSelector string) []string {
 		documents := []string{node("w", "evenkeel.dev/replicas: 1000", "")}
 		for i := range 301 {
-			set := workload("DaemonSet", "", "template: {spec: {nodeSelector: {"+nodeSelector+"}}}")
+			set := workloadWith("DaemonSet", "", "", "nodeSelector: {"+nodeSelector+"}")
 			documents = append(documents, strings.Replace(set, "web", fmt.Sprint("agent-", i), 1))
 		}
 		return documents

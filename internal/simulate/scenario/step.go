@@ -10,9 +10,11 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"evenkeel.dev/evenkeel/internal/manifest"
+	"evenkeel.dev/evenkeel/internal/simulate/adopt"
 )
 
 // serverFields are set by the cluster that an object was exported from, and no manifest can change them.
@@ -51,6 +53,9 @@ func (l *loader) add(step *Step, it item) error {
 	for _, change := range changes {
 		isNew := !l.census.has(KeyOf(change.Unstructured))
 		if err := l.census.record(change); err != nil {
+			return err
+		}
+		if err := validate(change, isNew); err != nil {
 			return err
 		}
 		if isNew && IsNode(change.Unstructured) && !hasCPU(change.Unstructured) {
@@ -179,6 +184,25 @@ func (l *loader) complete(change Change) error {
 		u.Object["spec"] = map[string]any{"clusterIP": v1.ClusterIPNone, "selector": selector}
 	case PodSpecPath(u) != nil:
 		unstructured.RemoveNestedField(u.Object, "spec", "minReadySeconds")
+		if change.Action == Apply {
+			return nameServiceAccount(u)
+		}
+	}
+	return nil
+}
+
+// nameServiceAccount is adopt.NameServiceAccount for a manifest.
+func nameServiceAccount(u *unstructured.Unstructured) error {
+	fields := fieldsAt(u, PodSpecPath(u))
+	if fields["volumes"] == nil {
+		return nil
+	}
+	var spec v1.PodSpec
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &spec); err != nil {
+		return err
+	}
+	if adopt.NameServiceAccount(&spec) {
+		fields["serviceAccountName"] = spec.ServiceAccountName
 	}
 	return nil
 }
