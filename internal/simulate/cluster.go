@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
@@ -27,6 +29,9 @@ type cluster struct {
 	client    kubernetes.Interface
 	applier   *applier
 	components
+
+	// everCordoned leaves out the nodes that were only given a cordon's taint, which keep it.
+	everCordoned sets.Set[types.UID]
 
 	progress progress
 	// waitingFor is the latest reason why the cluster was not quiet.

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/util/retry"
 	"k8s.io/klog/v2"
+	"k8s.io/kubernetes/pkg/util/taints"
 
 	"evenkeel.dev/evenkeel/internal/simulate/adopt"
 	"evenkeel.dev/evenkeel/internal/simulate/scenario"
@@ -40,6 +41,30 @@ func (c *cluster) patch(ctx context.Context, u *unstructured.Unstructured, actio
 		}
 	}
 	return c.applier.merge(ctx, u)
+}
+
+// taintCordons keeps the taint of a cordon in step with it, as the node controller does. Without the
+// taint, nodeTaintsPolicy would miss the cordon; with a snapshot's, an uncordon would have no effect.
+func (c *cluster) taintCordons(ctx context.Context) error {
+	taint := &v1.Taint{Key: v1.TaintNodeUnschedulable, Effect: v1.TaintEffectNoSchedule}
+	for _, node := range c.view.nodes.list() {
+		if node.Spec.Unschedulable {
+			c.everCordoned.Insert(node.UID)
+		}
+		if !c.everCordoned.Has(node.UID) || taints.TaintExists(node.Spec.Taints, taint) == node.Spec.Unschedulable {
+			continue
+		}
+		node = node.DeepCopy()
+		node.Spec.Taints, _ = taints.DeleteTaint(node.Spec.Taints, taint)
+		if node.Spec.Unschedulable {
+			node.Spec.Taints = append(node.Spec.Taints, *taint)
+		}
+		c.view.changes.Add(1)
+		if _, err := c.client.CoreV1().Nodes().Update(ctx, node, metav1.UpdateOptions{}); ignoreStale(err) != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // vacateLostNodes skips the five minutes for which pods tolerate a node that b has marked as down.

@@ -96,6 +96,9 @@ func (c *cluster) keepHouse(ctx context.Context) error {
 	if err := c.removeOrphans(ctx); err != nil {
 		return err
 	}
+	if err := c.taintCordons(ctx); err != nil {
+		return err
+	}
 	return c.bindClaims(ctx)
 }
 

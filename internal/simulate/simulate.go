@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
 	"k8s.io/kubernetes/pkg/controller/job"
 
@@ -68,7 +70,7 @@ func Run(ctx context.Context, options Options) (report.Report, error) {
 }
 
 func withCluster(ctx context.Context, scheduler Scheduler, options Options, use func(context.Context, *cluster) error) (err error) {
-	c := &cluster{scheduler: scheduler, options: options}
+	c := &cluster{scheduler: scheduler, options: options, everCordoned: sets.New[types.UID]()}
 	c.announce("starting a cluster")
 	if c.plane, err = controlplane.Start(ctx); err != nil {
 		return err

@@ -12,12 +12,14 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -132,6 +134,7 @@ func (c cli) testWhatIfs(t *testing.T) {
 					assert.Empty(t, pod.Spec.TopologySpreadConstraints, "the new manifest has none")
 					assert.NotContains(t, []string{"a", "c"}, pod.Spec.NodeName, "one is cordoned, the other tainted")
 				}
+				simulateCheckUncordon(t, client, "a")
 			}, path, simulateWhatIfs)
 			steps := stepSummaries(run)
 			for i, want := range [][]string{
@@ -146,6 +149,19 @@ func (c cli) testWhatIfs(t *testing.T) {
 			}
 		})
 	}
+}
+
+// simulateCheckUncordon checks that a cordoned node has the taint, and loses it with the cordon.
+func simulateCheckUncordon(t *testing.T, client kubernetes.Interface, name string) {
+	taint := v1.Taint{Key: v1.TaintNodeUnschedulable, Effect: v1.TaintEffectNoSchedule}
+	nodes := client.CoreV1().Nodes()
+	node, err := nodes.Patch(t.Context(), name, types.MergePatchType, []byte(`{"spec":{"unschedulable":false}}`), metav1.PatchOptions{})
+	require.NoError(t, err)
+	assert.Contains(t, node.Spec.Taints, taint)
+	assert.Eventually(t, func() bool {
+		node, err := nodes.Get(t.Context(), name, metav1.GetOptions{})
+		return err == nil && !slices.Contains(node.Spec.Taints, taint)
+	}, time.Minute, 20*time.Millisecond)
 }
 
 func (c cli) testReplace(t *testing.T) {
