@@ -203,7 +203,7 @@ func TestNodeNoReservation(t *testing.T) {
 		{name: "allocatable equals capacity", build: func(w *world) { w.nodes("a", none); w.nodes("b") }, found: "node/a",
 			says: []string{"16 CPU and 64Gi", `kubeReserved: {"cpu": "140m", "memory": "1465Mi"}`}},
 		{name: "only memory is kept", build: func(w *world) {
-			w.nodes("a", func(n *v1.Node) { n.Status.Allocatable = resources("16", "63Gi", "110") })
+			w.nodes("a", func(n *v1.Node) { n.Status.Allocatable = resources("16", "63Gi") })
 		}},
 		{name: "PodDensity keeps some", build: func(w *world) { w.densityArgs("{reserved: {cpu: 1}}"); w.nodes("a", none) }},
 		{name: "but not in mode Warn", found: "node/a", build: func(w *world) { w.densityArgs("{mode: Warn, reserved: {cpu: 1}}"); w.nodes("a", none) }},
@@ -272,7 +272,7 @@ func TestPodUntolerated(t *testing.T) {
 		{name: "a Deployment's template gets them", found: tool, says: []string{"kubectl patch deployment/tool"}, build: tainted(revision("tool", "v1"))},
 		{name: "an untainted node could never take it", found: tool, build: func(w *world) {
 			tainted(cpu("2"))(w)
-			w.nodes("a", func(n *v1.Node) { n.Status.Allocatable = resources("1", "1Gi", "110") })
+			w.nodes("a", func(n *v1.Node) { n.Status.Allocatable = resources("1", "1Gi") })
 		}},
 		{name: "its own nodes are only full", build: func(w *world) { tainted(cpu("2"))(w); w.nodes("a"); w.pods("web", "a", cpu("14")) }},
 		{name: "it is too large anyway", build: tainted(cpu("64"))},

@@ -88,8 +88,8 @@ func (w *world) audit(t *testing.T) Report {
 
 type nodeOption func(*v1.Node)
 
-func resources(cpu, memory, pods string) v1.ResourceList {
-	return v1.ResourceList{v1.ResourceCPU: resource.MustParse(cpu), v1.ResourceMemory: resource.MustParse(memory), v1.ResourcePods: resource.MustParse(pods)}
+func resources(cpu, memory string) v1.ResourceList {
+	return v1.ResourceList{v1.ResourceCPU: resource.MustParse(cpu), v1.ResourceMemory: resource.MustParse(memory), v1.ResourcePods: resource.MustParse("110")}
 }
 
 // nodes adds healthy nodes that can allocate 15 CPUs. A node's zone is the first letter of its name.
@@ -97,7 +97,7 @@ func (w *world) nodes(names string, options ...nodeOption) {
 	for name := range strings.FieldsSeq(names) {
 		node := &v1.Node{
 			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{host: name, zone: name[:1]}},
-			Status:     v1.NodeStatus{Capacity: resources("16", "64Gi", "110"), Allocatable: resources("15", "60Gi", "110")},
+			Status:     v1.NodeStatus{Capacity: resources("16", "64Gi"), Allocatable: resources("15", "60Gi")},
 		}
 		for _, option := range options {
 			option(node)

@@ -26,7 +26,7 @@ func podWith(name, cpu, spec, status string) string {
   spec: {schedulerName: evenkeel, containers: [{name: c, image: app, resources: {requests: {cpu: "%s"}}}], %s}}`, name, app, status, cpu, spec)
 }
 
-func pod(name, cpu, spec string) string { return podWith(name, cpu, spec, "") }
+func web(cpu, spec string) string { return podWith("web", cpu, spec, "") }
 
 func running(name, cpu, node, spec string) string {
 	return podWith(name, cpu, "nodeName: "+node+", "+spec, `phase: Running, conditions: [{type: Ready, status: "True"}]`)
@@ -62,9 +62,9 @@ func nodeAffinity(term string) string {
 	return "affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{" + term + "}]}}}"
 }
 
-func budget(app string, healthy, allowed int) string {
-	return fmt.Sprintf(`{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: guard}, spec: {selector: {matchLabels: {app: %s}}},
-  status: {currentHealthy: %d, desiredHealthy: %d, disruptionsAllowed: %d}}`, app, healthy, healthy-allowed, allowed)
+func dbBudget(healthy, allowed int) string {
+	return fmt.Sprintf(`{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: guard}, spec: {selector: {matchLabels: {app: db}}},
+  status: {currentHealthy: %d, desiredHealthy: %d, disruptionsAllowed: %d}}`, healthy, healthy-allowed, allowed)
 }
 
 func densityArgs(args string) string {

@@ -186,11 +186,11 @@ func plainString(text []byte) ([]byte, bool) {
 		return content, !bytes.ContainsAny(content, `"\`)
 	case last == ' ', last == ':', bytes.Contains(text, []byte(": ")), bytes.Contains(text, []byte(" #")):
 		return nil, false
-	case first >= '0' && first <= '9':
+	case isDigit(first):
 		_, err := strconv.ParseFloat(string(text), 64)
 		hasBase := first == '0' && len(text) > 1 && bytes.IndexByte([]byte("bBoOxX"), text[1]) >= 0
 		return text, errors.Is(err, strconv.ErrSyntax) && !hasBase && !bytes.ContainsRune(text, '_')
-	case first|0x20 >= 'a' && first|0x20 <= 'z':
+	case isLetter(first):
 		return text, len(text) > len("false") || !slices.Contains(keywords, string(bytes.ToLower(text)))
 	}
 	// Managed fields have the key ".".

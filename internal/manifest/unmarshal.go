@@ -35,30 +35,29 @@ func Unmarshal(data []byte, into runtime.Object) (unknown []error, err error) {
 
 // hasHugeExponent finds a number such as 1e999999999, which Kubernetes would work out digit by digit.
 func hasHugeExponent(text []byte) bool {
-	isDigit := func(at int) bool { return at >= 0 && at < len(text) && text[at] >= '0' && text[at] <= '9' }
-	isWord := func(at int) bool { return at >= 0 && at < len(text) && text[at]|0x20 >= 'a' && text[at]|0x20 <= 'z' }
 	for at, b := range text {
-		if b|0x20 != 'e' || at == 0 || !isDigit(at-1) && text[at-1] != '.' {
-			continue
-		}
-		start, digits := at-1, at+1
-		for isDigit(start) {
-			start--
-		}
-		if digits < len(text) && (text[digits] == '-' || text[digits] == '+') {
-			digits++
-		}
-		end := digits
-		for isDigit(end) {
-			end++
-		}
-		// Letters on either side make it part of a hash.
-		if end-digits >= 3 && !isWord(start) && !isWord(end) && (end == len(text) || text[end] != '-') {
+		if b|0x20 == 'e' && at > 0 && (isDigit(text[at-1]) || text[at-1] == '.') && isHugeExponent(text[:at-1], text[at+1:]) {
 			return true
 		}
 	}
 	return false
 }
+
+// isHugeExponent takes the text around a digit and an e. A letter on either side makes them part of a hash.
+func isHugeExponent(before, after []byte) bool {
+	const digits = "0123456789"
+	if len(after) > 0 && (after[0] == '-' || after[0] == '+') {
+		after = after[1:]
+	}
+	before, rest := bytes.TrimRight(before, digits), bytes.TrimLeft(after, digits)
+	return len(after)-len(rest) >= 3 &&
+		(len(before) == 0 || !isLetter(before[len(before)-1])) &&
+		(len(rest) == 0 || !isLetter(rest[0]) && rest[0] != '-')
+}
+
+func isDigit(b byte) bool { return b >= '0' && b <= '9' }
+
+func isLetter(b byte) bool { return b|0x20 >= 'a' && b|0x20 <= 'z' }
 
 // checkQuantities locates what the decoder reports with neither field nor value.
 func checkQuantities(data []byte) error {

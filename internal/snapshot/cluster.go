@@ -23,8 +23,8 @@ var ErrAbsent = errors.New("the snapshot holds none")
 
 // Cluster is the objects of one cluster, each kind sorted by namespace and name.
 //
-// Every object has its type, its API defaults and a UID. None has kubectl's last-applied annotation,
-// only autoscalers have managed fields, and a pod's containers have no command, environment, probes or hooks.
+// Every object has its type, its API defaults and a UID. None has managed fields or kubectl's
+// last-applied annotation, and a pod's containers have no command, environment, probes or hooks.
 type Cluster struct {
 	Nodes                  []*v1.Node
 	Namespaces             []*v1.Namespace

@@ -4,17 +4,13 @@ import (
 	"cmp"
 	"slices"
 
-	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	v1 "k8s.io/api/core/v1"
 )
 
 // trim drops what is large and has no bearing on placement. A workload's pod template stays whole,
 // since its controller compares it with its revisions.
 func trim(object Object) {
-	// They are the only record of when an autoscaler's controller last wrote.
-	if _, ok := object.(*autoscalingv2.HorizontalPodAutoscaler); !ok {
-		object.SetManagedFields(nil)
-	}
+	object.SetManagedFields(nil)
 	delete(object.GetAnnotations(), v1.LastAppliedConfigAnnotation)
 	pod, ok := object.(*v1.Pod)
 	if !ok {

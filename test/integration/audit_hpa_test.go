@@ -109,8 +109,8 @@ func auditCreateHPA(l auditLab, targetVersion string, maxReplicas int32) {
 	require.NoError(l.t, err)
 }
 
-func auditSetMaxReplicas(l auditLab, n int) {
-	l.paste(fmt.Sprintf(`kubectl patch hpa/%s -n %[1]s -p '{"spec":{"maxReplicas":%d}}'`, l.name, n))
+func auditAllowTenReplicas(l auditLab) {
+	l.paste(fmt.Sprintf(`kubectl patch hpa/%s -n %[1]s -p '{"spec":{"maxReplicas":10}}'`, l.name))
 }
 
 // auditWaitHPA waits until the autoscaler's status, as "3 96% AbleToScale=ReadyForNewScale ...", holds each part.
@@ -161,7 +161,7 @@ func auditUnreadableScale(l auditLab) {
 	web, controller := auditOverloaded(l)
 	controller.setScaleVerbs(l, "update")
 	auditWaitHPA(l, "FailedGetScale")
-	auditSetMaxReplicas(l, 10)
+	auditAllowTenReplicas(l)
 	auditWaitHPA(l, "3 replicas 96%", "AbleToScale=False FailedGetScale", "ScalingActive=True")
 
 	f := l.expect("hpa-stuck")
@@ -209,14 +209,14 @@ func auditNoMetrics(l auditLab) {
 	l.Scale(web, 3)
 	l.WaitRolledOut(web)
 	auditWaitHPA(l, "3 replicas 87%", "ScalingActive=True")
-	auditSetMaxReplicas(l, 10)
+	auditAllowTenReplicas(l)
 	l.expect()
 }
 
 func auditHung(l auditLab) {
 	web, controller := auditOverloaded(l)
 	controller.stop()
-	auditSetMaxReplicas(l, 10)
+	auditAllowTenReplicas(l)
 	f := l.expect("hpa-stuck")
 	assert.Contains(l.t, f.Message, "no scaling in the last 5 minutes")
 	l.paste(auditFirstCommand(f.Fix))
@@ -238,7 +238,7 @@ func auditHeadroom(l auditLab) {
 	auditWaitHPA(l, "ScalingActive=True")
 	l.expect()
 
-	auditSetMaxReplicas(l, 10)
+	auditAllowTenReplicas(l)
 	f := l.expect("hpa-headroom")
 	assert.Contains(l.t, f.Message, "Only 7 of the 10")
 	assert.Contains(l.t, f.Message, "Insufficient cpu")

@@ -235,7 +235,7 @@ func TestDensityD6MaxStarting(t *testing.T) {
 	k.SetHold(kubelet.Hold{})
 	c.WaitReady(tc.App("web"), 30)
 	assert.Empty(t, c.Events("", "AutoscalerBlind"))
-	e.predictsNext("web")
+	e.predictsNext()
 }
 
 func TestDensityStuckPodStopsCountingAndNobodyIsEvicted(t *testing.T) {

@@ -91,10 +91,11 @@ func (e explainer) agreesOnNode(r *explain.Report, node string, best bool) {
 	}
 }
 
-// predictsNext adds two pods to an app, and checks beforehand what becomes of each. After an even
+// predictsNext adds two pods to the app web, and checks beforehand what becomes of each. After an even
 // spread it is the second that has nodes closed to it.
-func (e explainer) predictsNext(app string, options ...tc.PodOption) {
+func (e explainer) predictsNext(options ...tc.PodOption) {
 	e.t.Helper()
+	const app = "web"
 	for i := range 2 {
 		// With a request of its own the pod joins no batch, and is scored afresh.
 		unique := tc.Request(v1.ResourceMemory, fmt.Sprintf("%dMi", 17+i))

@@ -73,9 +73,8 @@ func (h *kubeadmHost) read(node, file string) string {
 	return string(data)
 }
 
-func (h *kubeadmHost) write(path, text string) string {
+func (h *kubeadmHost) write(path, text string) {
 	require.NoError(h.t, os.WriteFile(path, []byte(text), 0o600))
-	return path
 }
 
 func (h *kubeadmHost) pod(node string) *v1.Pod {

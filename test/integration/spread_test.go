@@ -101,7 +101,7 @@ func TestSpreadPlacement(t *testing.T) {
 			if test.pending > 0 {
 				e.agreesOnPending("web", "the skew would be 2, and maxSkew is 1")
 			}
-			e.predictsNext("web", test.options...)
+			e.predictsNext(test.options...)
 		})
 	}
 }
@@ -121,7 +121,7 @@ func TestSpreadByHostBesideMasters(t *testing.T) {
 			c.CreatePods(tc.Pods("web", 64, constraint)...)
 			c.WaitBound(tc.App("web"), 64)
 			assert.LessOrEqual(t, c.CountByNode(tc.App("web")).Skew(16), 2)
-			explainIn(t, c, "").predictsNext("web", constraint)
+			explainIn(t, c, "").predictsNext(constraint)
 		})
 	}
 }
@@ -166,7 +166,7 @@ func TestSpreadS5ExceedsWithoutFailingACycle(t *testing.T) {
 	assert.InDelta(t, 4, exceeded()-exceededBefore, 0)
 	assert.Zero(t, failed()-failedBefore)
 	assert.Empty(t, c.Events("", "FailedScheduling"))
-	explainIn(t, c, "").predictsNext("web", tc.SoftSpread(v1.LabelTopologyZone, 1), tc.Request(v1.ResourceCPU, "1"))
+	explainIn(t, c, "").predictsNext(tc.SoftSpread(v1.LabelTopologyZone, 1), tc.Request(v1.ResourceCPU, "1"))
 }
 
 func TestSpreadHoldsWhileBatching(t *testing.T) {

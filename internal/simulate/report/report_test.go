@@ -23,8 +23,8 @@ func id(name string) WorkloadID {
 }
 
 // skewed has a maxSkew of 2 by zone.
-func skewed(name string, skew int) Workload {
-	w := deployment(name, 9, 0, 0, "")
+func skewedWeb(skew int) Workload {
+	w := deployment("web", 9, 0, 0, "")
 	w.Spread = []Spread{{TopologyKey: "topology.kubernetes.io/zone", WhenUnsatisfiable: "ScheduleAnyway", MaxSkew: 2, Skew: skew, Domains: 3}}
 	return w
 }
@@ -142,8 +142,8 @@ STEP        WORKLOAD        a.yaml                           B.yaml
               skew by zone  0, max 2                         3, OVER max 2
 at the end  fullest node    no nodes                         no nodes
 `, table(t,
-		runOf("a.yaml", []Workload{skewed("web", 0)}, []Workload{batch, skewed("web", 0)}),
-		runOf("B.yaml", []Workload{skewed("web", 2)}, []Workload{skewed("web", 3)}),
+		runOf("a.yaml", []Workload{skewedWeb(0)}, []Workload{batch, skewedWeb(0)}),
+		runOf("B.yaml", []Workload{skewedWeb(2)}, []Workload{skewedWeb(3)}),
 	))
 }
 
@@ -194,11 +194,11 @@ func TestDifferences(t *testing.T) {
 		want string
 	}{
 		{"other words for the same count are none", deployment("web", 1, 1, 0, "a"), deployment("web", 1, 1, 0, "b"), ``},
-		{"skews within maxSkew are chance", skewed("web", 0), skewed("web", 2), ``},
-		{"the same excess is none", skewed("web", 3), skewed("web", 3), ``},
-		{"a constraint that one run lacks is none", deployment("web", 9, 0, 0, ""), skewed("web", 3), ``},
+		{"skews within maxSkew are chance", skewedWeb(0), skewedWeb(2), ``},
+		{"the same excess is none", skewedWeb(3), skewedWeb(3), ``},
+		{"a constraint that one run lacks is none", deployment("web", 9, 0, 0, ""), skewedWeb(3), ``},
 		{
-			"a skew past maxSkew", skewed("web", 1), skewed("web", 3),
+			"a skew past maxSkew", skewedWeb(1), skewedWeb(3),
 			`{` + web + `, "measure": "skew", "topologyKey": "topology.kubernetes.io/zone", "maxSkew": 2, "values": [1, 3]}`,
 		},
 		{"pending pods stand for the bound ones", deployment("web", 3, 0, 0, ""), deployment("web", 1, 2, 0, ""), `{` + web + `, "measure": "pending", "values": [0, 2]}`},

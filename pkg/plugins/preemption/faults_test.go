@@ -94,7 +94,11 @@ func TestAChangeToAGuardedPodWakesAPreemptor(t *testing.T) {
 	w.addNode("node", 1, running("web", 1, app("web")), running("other", 0))
 	w.setBudget(newBudget("web", 1, 1))
 	require.Empty(t, w.preempt(pod).evicted)
-	wokenSoon := func() bool { return w.woken(pod) || w.woken(pod) }
+	wokenSoon := func() bool {
+		// It may take a second sweep.
+		first := w.woken(pod)
+		return first || w.woken(pod)
+	}
 
 	w.change("other", unready)
 	w.change("web", annotation("note", "changed"))

@@ -15,7 +15,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/fake"
@@ -29,9 +28,9 @@ import (
 	schedmetrics "k8s.io/kubernetes/pkg/scheduler/metrics"
 )
 
-func newPod(name, node, version string) *v1.Pod {
+func newPod(node, version string) *v1.Pod {
 	return &v1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name, UID: types.UID(name), ResourceVersion: version},
+		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web", UID: "web", ResourceVersion: version},
 		Spec:       v1.PodSpec{NodeName: node},
 	}
 }
@@ -56,7 +55,7 @@ func (b *failingBinder) RunBindPlugins(context.Context, fwk.CycleState, *v1.Pod,
 func TestAFailedBind(t *testing.T) {
 	lost := errors.New("connection reset")
 	forbidden := apierrors.NewForbidden(v1.Resource("pods"), "web", errors.New("by policy"))
-	unbound, bound, namesake := newPod("web", "", "1"), newPod("web", "node", "2"), newPod("web", "node", "3")
+	unbound, bound, namesake := newPod("", "1"), newPod("node", "2"), newPod("node", "3")
 	namesake.UID = "other"
 	for name, tc := range map[string]struct {
 		err             error
@@ -72,7 +71,7 @@ func TestAFailedBind(t *testing.T) {
 		"is tried again":                             {err: apierrors.NewTimeoutError("", 0), failures: 2, stored: unbound, tries: 3, succeeds: true},
 		"but not for ever":                           {err: lost, failures: 9, stored: unbound, tries: 6},
 		"nor after a refusal":                        {err: forbidden, failures: 1, stored: unbound, tries: 1},
-		"nor if the pod is bound elsewhere":          {err: lost, failures: 1, stored: newPod("web", "other", "2"), tries: 1},
+		"nor if the pod is bound elsewhere":          {err: lost, failures: 1, stored: newPod("other", "2"), tries: 1},
 		"nor if it is gone":                          {err: lost, failures: 1, tries: 1},
 		"nor if it was recreated":                    {err: lost, failures: 1, stored: namesake, tries: 1},
 	} {
@@ -99,7 +98,7 @@ func TestAFailedBind(t *testing.T) {
 func lagging(watches ...[]watch.Event) *fake.Clientset {
 	client := fake.NewSimpleClientset()
 	client.PrependReactor("list", "pods", func(clienttesting.Action) (bool, runtime.Object, error) {
-		return true, &v1.PodList{ListMeta: metav1.ListMeta{ResourceVersion: "9"}, Items: []v1.Pod{*newPod("web", "", "1")}}, nil
+		return true, &v1.PodList{ListMeta: metav1.ListMeta{ResourceVersion: "9"}, Items: []v1.Pod{*newPod("", "1")}}, nil
 	})
 	client.PrependWatchReactor("pods", func(clienttesting.Action) (bool, watch.Interface, error) {
 		events := make(chan watch.Event, len(watches[0]))
@@ -115,7 +114,7 @@ func lagging(watches ...[]watch.Event) *fake.Clientset {
 
 func TestCatchUp(t *testing.T) {
 	schedmetrics.Register()
-	pending, bound := newPod("web", "", "1"), newPod("web", "node", "5")
+	pending, bound := newPod("", "1"), newPod("node", "5")
 	missed := []watch.Event{{Type: watch.Modified, Object: bound}}
 	expired := []watch.Event{{Type: watch.Error, Object: &apierrors.NewResourceExpired("too old").ErrStatus}}
 

@@ -1,4 +1,4 @@
-// Command auditbench writes a large snapshot as kubectl would, runs `evenkeel audit -f` on it, and
+// Command audit writes a large snapshot as kubectl would, runs `evenkeel audit -f` on it, and
 // prints the wall time and the peak memory.
 package main
 
