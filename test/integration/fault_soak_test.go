@@ -42,7 +42,7 @@ func BenchmarkSoak(b *testing.B) {
 	sched.failOneIn(20)
 
 	var samples []soakSample
-	b.Log("  time  rounds   binds  evictions  heap MiB  of that, events  the rest  goroutines")
+	b.Log("  time  rounds   binds  evictions  heap MiB  events  histograms  the rest  goroutines")
 	began, ticker := time.Now(), time.NewTicker(soakRound)
 	defer ticker.Stop()
 	for round := 1; len(samples) < soakSamples && time.Since(began) < *soakDuration+soakRound/2; round++ {
@@ -59,8 +59,8 @@ func BenchmarkSoak(b *testing.B) {
 		if elapsed := time.Since(began); elapsed+soakRound/2 >= *soakDuration/soakSamples*time.Duration(len(samples)+1) {
 			sample := soakMeasure(b, probe)
 			samples = append(samples, sample)
-			b.Logf("%6s %7d %7d %10d %9.1f %16.1f %9.1f %11d", elapsed.Round(time.Second), round, f.checker.Binds, f.checker.Evictions,
-				soakMiB(sample.heap), soakMiB(sample.events), soakMiB(sample.heap-sample.events), sample.goroutines)
+			b.Logf("%6s %7d %7d %10d %9.1f %7.1f %11.1f %9.1f %11d", elapsed.Round(time.Second), round, f.checker.Binds, f.checker.Evictions,
+				soakMiB(sample.heap), soakMiB(sample.events), soakMiB(sample.histograms), soakMiB(sample.rest()), sample.goroutines)
 		}
 	}
 	require.GreaterOrEqual(b, len(samples), 6, "the machine is too slow for so short a run")
@@ -91,11 +91,14 @@ func soakStartScheduler(b *testing.B, f *faultCluster) (faultScheduler, rest.Int
 }
 
 type soakSample struct {
-	// heap is what is live after a collection. events is the part that the event recorder of client-go
-	// holds: it keeps each event for 6 to 12 minutes, a saw-tooth that would hide a leak.
-	heap, events int
-	goroutines   int
+	// heap is what is live after a collection. Two parts of it are upstream's, bounded, and slow enough
+	// to hide a leak: client-go keeps each event for 6 to 12 minutes, and a histogram gains a bucket for
+	// each new range of latencies.
+	heap, events, histograms int
+	goroutines               int
 }
+
+func (s soakSample) rest() int { return s.heap - s.events - s.histograms }
 
 func soakMiB(bytes int) float64 { return float64(bytes) / (1 << 20) }
 
@@ -116,9 +119,15 @@ func soakMeasure(b *testing.B, probe rest.Interface) (sample soakSample) {
 	require.NoError(b, err)
 	for record := range strings.SplitSeq(heap, "\n\n") {
 		var objects, bytes float64
-		if _, err := fmt.Sscanf(record, "%f: %f", &objects, &bytes); err == nil && objects > 0 && strings.Contains(record, "k8s.io/client-go/tools/events.") {
-			// Divide by the chance that an object of this size was sampled.
-			sample.events += int(bytes / -math.Expm1(-bytes/objects/soakProfileRate))
+		if _, err := fmt.Sscanf(record, "%f: %f", &objects, &bytes); err != nil || objects == 0 {
+			continue
+		}
+		// Divide by the chance that an object of this size was sampled.
+		switch size := int(bytes / -math.Expm1(-bytes/objects/soakProfileRate)); {
+		case strings.Contains(record, "k8s.io/client-go/tools/events."):
+			sample.events += size
+		case strings.Contains(record, "prometheus.addToBucket"):
+			sample.histograms += size
 		}
 	}
 	require.Positive(b, sample.events, "the heap profile shows no event")
@@ -136,7 +145,7 @@ func soakGrowth(samples []soakSample) (growth []string) {
 		median := func(end int) int { return slices.Sorted(slices.Values(values[end-third : end]))[third/2] }
 		return median(len(values) - third), median(len(values))
 	}
-	if middle, last := medians(func(s soakSample) int { return s.heap - s.events }); last > middle+soakHeapMargin {
+	if middle, last := medians(soakSample.rest); last > middle+soakHeapMargin {
 		growth = append(growth, fmt.Sprintf("the heap grew from %.1f to %.1f MiB", soakMiB(middle), soakMiB(last)))
 	}
 	if middle, last := medians(func(s soakSample) int { return s.goroutines }); last > middle+soakGoroutineMargin {
