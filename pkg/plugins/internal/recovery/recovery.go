@@ -4,6 +4,7 @@ package recovery
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -36,7 +37,7 @@ func Attach(sched *scheduler.Scheduler) {
 			ctx, cancel := context.WithTimeout(wait.ContextForChannel(sched.StopEverything), catchUpTimeout)
 			defer cancel()
 			pods := handle.SharedInformerFactory().Core().V1().Pods().Informer().GetStore()
-			if err := catchUp(ctx, handle.ClientSet(), pods, sched.Cache); err != nil {
+			if err := catchUp(ctx, handle.ClientSet(), pods, sched.Cache); err != nil && !errors.Is(err, context.Canceled) {
 				logger.Error(err, "Cannot confirm that the cache has the last leader's binds; scheduling even so")
 			}
 		})
