@@ -74,7 +74,7 @@ func (k *kubeFlags) fellBack(cfg *rest.Config) bool {
 }
 
 // softMemoryLimit keeps the heap of the largest clusters, some 2 GiB, from doubling between collections.
-const softMemoryLimit = 3 << 30
+const softMemoryLimit = 3500 << 20
 
 // source is the cluster that a command reads: a live one, or a snapshot of one.
 type source struct {

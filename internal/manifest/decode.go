@@ -10,7 +10,6 @@ import (
 	"strings"
 	"sync"
 
-	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/util/workqueue"
 )
 
@@ -55,9 +54,33 @@ type piece struct {
 
 // header is the top level of an object. Its fields take any value, for the sake of clear errors.
 type header struct {
-	APIVersion json.RawMessage `json:"apiVersion"`
-	Kind       json.RawMessage `json:"kind"`
-	Items      json.RawMessage `json:"items"`
+	APIVersion, Kind, Items json.RawMessage
+}
+
+// readHeader takes valid JSON, and is false unless that is an object. A decoder would go through
+// all of it twice more.
+func readHeader(data []byte) (h header, ok bool) {
+	at := skipSpace(data, 0)
+	if at == len(data) || data[at] != '{' {
+		return h, false
+	}
+	for at = skipSpace(data, at+1); data[at] == '"'; {
+		keyEnd := stringEnd(data, at)
+		start := skipSpace(data, skipSpace(data, keyEnd)+len(":"))
+		end := valueEnd(data, start)
+		switch stringOf(data[at:keyEnd]) {
+		case "apiVersion":
+			h.APIVersion = data[start:end]
+		case "kind":
+			h.Kind = data[start:end]
+		case "items":
+			h.Items = data[start:end]
+		}
+		if at = skipSpace(data, end); data[at] == ',' {
+			at = skipSpace(data, at+1)
+		}
+	}
+	return h, true
 }
 
 func stringOf(value json.RawMessage) (text string) {
@@ -93,9 +116,9 @@ func (p piece) appendCut(all []piece) []piece {
 	if len(items) == 0 {
 		return append(all, p)
 	}
-	var list header
 	data, err := shell.toJSON()
-	if err != nil || utiljson.Unmarshal(data, &list) != nil || !list.isList() {
+	list, ok := readHeader(data)
+	if err != nil || !ok || !list.isList() {
 		return append(all, p)
 	}
 	// With more items than were cut out, the layout is not what it seemed.
@@ -167,8 +190,8 @@ func eachObject(data []byte, list *header, source Source, visit func(Raw) error)
 	if len(data) > 0 && data[0] == '[' {
 		return eachItem(header{Items: data}, source, visit)
 	}
-	var h header
-	if len(data) == 0 || data[0] != '{' || utiljson.Unmarshal(data, &h) != nil {
+	h, ok := readHeader(data)
+	if !ok {
 		return fmt.Errorf("%s: not a Kubernetes object: expected the fields apiVersion, kind and metadata", source)
 	}
 	if h.isList() {

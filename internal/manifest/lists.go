@@ -104,6 +104,17 @@ func jsonItemsStart(text []byte) int {
 	return -1
 }
 
+// valueEnd returns the offset after the value at start, which is a member of a valid object.
+func valueEnd(text []byte, start int) int {
+	switch text[start] {
+	case '"':
+		return stringEnd(text, start)
+	case '{', '[':
+		return start + jsonEnd(text[start:])
+	}
+	return start + bytes.IndexAny(text[start:], ",}"+whiteSpace)
+}
+
 // jsonEnd returns the offset after the first object or array, or the length if it never closes.
 func jsonEnd(text []byte) int {
 	depth := 0
