@@ -157,32 +157,7 @@ func layoutOf(d spread.Distribution) string {
 // rebalance returns the fix that has a workload's pods placed again.
 func (a *auditor) rebalance(w *workload, beyond []spread.Skew) string {
 	first, pod := beyond[0], w.newest()
-	var operations []string
-	room := comment("If " + first.Usable.Emptiest + " has no room for these pods, add some first.")
-	for _, s := range beyond {
-		if s.Index < 0 {
-			continue
-		}
-		c := pod.Spec.TopologySpreadConstraints[s.Index]
-		needsHonor := !honoursTaints(c) && s.AsWritten.Domains > s.Usable.Domains && len(w.pods) > int(s.MaxSkew)*s.Usable.Domains
-		if needsHonor {
-			room = lines(room, comment("The new pods need nodeTaintsPolicy: Honor over "+s.TopologyKey+", or tainted nodes get them blocked or evicted."))
-		}
-		if !w.hasTemplate() {
-			continue
-		}
-		path := constraintsPath + strconv.Itoa(s.Index)
-		if needsHonor {
-			operations = append(operations, set(path+"/nodeTaintsPolicy", v1.NodeInclusionPolicyHonor))
-		}
-		if lacksDomains(s.Usable) || needsHonor && int(ptr.Deref(c.MinDomains, 1)) > s.Usable.Domains {
-			operations = append(operations, set(path+"/minDomains", s.Usable.Domains))
-		}
-		// Otherwise the old pods would decide where the new ones may go, and the rollout could end uneven.
-		if s.Hard && w.kind == kindDeployment && len(c.MatchLabelKeys) == 0 && countsOnlyItself(w, s) {
-			operations = append(operations, set(path+"/matchLabelKeys", []string{appsv1.DefaultDeploymentUniqueLabelKey}))
-		}
-	}
+	operations, room := amendConstraints(w, beyond, comment("If "+first.Usable.Emptiest+" has no room for these pods, add some first."))
 	if slices.ContainsFunc(pod.Spec.Volumes, func(v v1.Volume) bool { return v.PersistentVolumeClaim != nil }) {
 		room = lines(room, comment("A pod returns to its domain if its volume is bound there."))
 	}
@@ -208,6 +183,37 @@ func (a *auditor) rebalance(w *workload, beyond []spread.Skew) string {
 		return lines(room, comment("These pods have no controller. Save them, delete them and create them again without a nodeName:"), remove)
 	}
 	return lines(room, comment("Their controller replaces these pods:"), remove)
+}
+
+// amendConstraints returns the patch that lets new pods end even, and advice with its reasons added.
+func amendConstraints(w *workload, beyond []spread.Skew, advice string) ([]string, string) {
+	var operations []string
+	pod := w.newest()
+	for _, s := range beyond {
+		if s.Index < 0 {
+			continue
+		}
+		c := pod.Spec.TopologySpreadConstraints[s.Index]
+		needsHonor := !honoursTaints(c) && s.AsWritten.Domains > s.Usable.Domains && len(w.pods) > int(s.MaxSkew)*s.Usable.Domains
+		if needsHonor {
+			advice = lines(advice, comment("The new pods need nodeTaintsPolicy: Honor over "+s.TopologyKey+", or tainted nodes get them blocked or evicted."))
+		}
+		if !w.hasTemplate() {
+			continue
+		}
+		path := constraintsPath + strconv.Itoa(s.Index)
+		if needsHonor {
+			operations = append(operations, set(path+"/nodeTaintsPolicy", v1.NodeInclusionPolicyHonor))
+		}
+		if lacksDomains(s.Usable) || needsHonor && int(ptr.Deref(c.MinDomains, 1)) > s.Usable.Domains {
+			operations = append(operations, set(path+"/minDomains", s.Usable.Domains))
+		}
+		// Otherwise the old pods would decide where the new ones may go, and the rollout could end uneven.
+		if s.Hard && w.kind == kindDeployment && len(c.MatchLabelKeys) == 0 && countsOnlyItself(w, s) {
+			operations = append(operations, set(path+"/matchLabelKeys", []string{appsv1.DefaultDeploymentUniqueLabelKey}))
+		}
+	}
+	return operations, advice
 }
 
 func countsOnlyItself(w *workload, s spread.Skew) bool {
