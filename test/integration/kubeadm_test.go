@@ -235,7 +235,7 @@ func TestKubeadmScript(t *testing.T) {
 
 		h.script(0, "kind", "--name=ha", "--revert")
 		for _, node := range nodes {
-			assert.Equal(t, "stock/kube-scheduler:v1.37.2", h.pod(node).Spec.Containers[0].Image)
+			assert.Equal(t, "stock/kube-scheduler:v1.37.3", h.pod(node).Spec.Containers[0].Image)
 			assert.NotContains(t, h.read(node, kubeadmPodFile), "evenkeel")
 			assert.NoFileExists(t, h.path(node, kubeadmPatchFile))
 		}

@@ -17,7 +17,7 @@ etcd:
     dataDir: /var/lib/etcd
 imageRepository: stock
 kind: ClusterConfiguration
-kubernetesVersion: v1.37.2
+kubernetesVersion: v1.37.3
 networking:
   dnsDomain: cluster.local
   podSubnet: 10.244.0.0/16
