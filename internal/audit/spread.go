@@ -34,6 +34,7 @@ func newMeter(c *snapshot.Cluster, nodes []*v1.Node) *spread.Meter {
 	m := spread.NewMeter(nodes, c.Pods)
 	services, controllers := corelisters.NewServiceLister(indexed(c.Services)), corelisters.NewReplicationControllerLister(indexed(c.ReplicationControllers))
 	replicaSets, statefulSets := appslisters.NewReplicaSetLister(indexed(c.ReplicaSets)), appslisters.NewStatefulSetLister(indexed(c.StatefulSets))
+	m.ReplicaSets, m.Deployments = replicaSets, appslisters.NewDeploymentLister(indexed(c.Deployments))
 	m.DefaultSelector = func(pod *v1.Pod) labels.Selector {
 		return helper.DefaultSelector(pod, services, controllers, replicaSets, statefulSets)
 	}
@@ -108,7 +109,7 @@ func (a *auditor) beyondMaxSkew(pod *v1.Pod) ([]spread.Skew, error) {
 	if err != nil || !slices.ContainsFunc(skews, func(s spread.Skew) bool { return s.Usable.Skew > s.MaxSkew }) {
 		return nil, err
 	}
-	// Where Deployments share a selector, the plugin keeps a soft maxSkew within each.
+	// The plugin keeps a soft maxSkew only over the pods that a rollout will leave.
 	promised, err := a.meter().Measure(pod, a.profiles.spreadArgs(pod))
 	if err != nil {
 		return nil, err

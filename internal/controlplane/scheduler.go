@@ -30,6 +30,8 @@ type SchedulerSpec struct {
 	Attach func(*scheduler.Scheduler)
 	// CatchAll, if set, names the profile that also takes the pods of schedulers that Config lacks.
 	CatchAll string
+	// SeeNode, if set, changes the scheduler's copy of each node.
+	SeeNode func(*v1.Node)
 	// Observe, if set, is told of each event as the scheduler records it.
 	Observe func(regarding, related runtime.Object, reason string)
 	// DropEvents saves the write of each event.
@@ -90,6 +92,11 @@ func StartScheduler(ctx context.Context, restConfig *rest.Config, spec Scheduler
 			return nil, err
 		}
 	}
+	if spec.SeeNode != nil {
+		if err := informers.Core().V1().Nodes().Informer().SetTransform(spec.transformNode); err != nil {
+			return nil, err
+		}
+	}
 	sched, err := scheduler.New(ctx, client, informers, dynamicInformers, spec.recorders(broadcaster),
 		scheduler.WithComponentConfigVersion(cfg.APIVersion),
 		scheduler.WithKubeConfig(restConfig),
@@ -143,6 +150,13 @@ func (s SchedulerSpec) route(obj any) (any, error) {
 		if !slices.ContainsFunc(s.Config.Profiles, func(p config.KubeSchedulerProfile) bool { return p.SchedulerName == pod.Spec.SchedulerName }) {
 			pod.Spec.SchedulerName = s.CatchAll
 		}
+	}
+	return obj, nil
+}
+
+func (s SchedulerSpec) transformNode(obj any) (any, error) {
+	if node, ok := obj.(*v1.Node); ok {
+		s.SeeNode(node)
 	}
 	return obj, nil
 }

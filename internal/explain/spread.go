@@ -155,6 +155,9 @@ func (c *constraint) describe(node *v1.Node) string {
 		text += fmt.Sprintf(", measured from 0 since minDomains is %d and there %s", c.MinDomains, areThere(len(c.Domains), "domain"))
 	} else {
 		text += fmt.Sprintf(", against %d in %s", c.least, some(c.emptiest, fewNames))
+		if i := slices.IndexFunc(c.emptiest, func(name string) bool { return c.Domains[name].Awaited != "" }); i >= 0 {
+			text += fmt.Sprintf(" (the pod waits for %s: %s)", c.emptiest[i], c.Domains[c.emptiest[i]].Awaited)
+		}
 	}
 	return fmt.Sprintf("%s: the skew would be %d, and maxSkew is %d", text, domain.Skew, c.MaxSkew)
 }

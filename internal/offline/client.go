@@ -33,6 +33,7 @@ var served = map[snapshot.Kind]runtime.Object{
 	snapshot.Pods:                   &v1.Pod{},
 	snapshot.Services:               &v1.Service{},
 	snapshot.ReplicationControllers: &v1.ReplicationController{},
+	snapshot.Deployments:            &appsv1.Deployment{},
 	snapshot.ReplicaSets:            &appsv1.ReplicaSet{},
 	snapshot.StatefulSets:           &appsv1.StatefulSet{},
 	snapshot.DaemonSets:             &appsv1.DaemonSet{},

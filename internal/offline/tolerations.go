@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/go-logr/logr"
 	v1 "k8s.io/api/core/v1"
@@ -16,6 +15,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/helper"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
+	"evenkeel.dev/evenkeel/internal/placement/topology"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
 	"evenkeel.dev/evenkeel/pkg/plugins/spread"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
@@ -45,9 +45,9 @@ func (c *Cycle) Untolerated(node *v1.Node) []v1.Taint {
 	return taints
 }
 
-// IsOutage reports whether a taint stands for a cordon or a fault of the node, which is better
+// IsOutage reports whether a taint stands for a cordon, a fault or the start-up of the node, which is better
 // cured than tolerated.
-func IsOutage(taint v1.Taint) bool { return strings.HasPrefix(taint.Key, "node.kubernetes.io/") }
+func IsOutage(taint v1.Taint) bool { return topology.IsOutage(taint) || topology.IsStartup(taint) }
 
 // TolerationOf returns the narrowest toleration of a taint.
 func TolerationOf(taint v1.Taint) v1.Toleration {

@@ -99,7 +99,7 @@ func (c *cluster) startComponents(ctx context.Context) error {
 		return err
 	}
 	spec := c.scheduler.Spec
-	spec.CatchAll = c.scheduler.mainProfile().SchedulerName
+	spec.CatchAll, spec.SeeNode = c.scheduler.mainProfile().SchedulerName, ageLostNode
 	spec.Observe, spec.DropEvents = c.view.onEvent, c.options.Keep == nil
 	if c.running, err = controlplane.StartScheduler(ctx, config, spec); err != nil {
 		return fmt.Errorf("%s: %w", c.scheduler.Name, err)

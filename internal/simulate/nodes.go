@@ -12,6 +12,7 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/pkg/util/taints"
 
+	"evenkeel.dev/evenkeel/internal/placement/topology"
 	"evenkeel.dev/evenkeel/internal/simulate/adopt"
 	"evenkeel.dev/evenkeel/internal/simulate/scenario"
 )
@@ -65,6 +66,14 @@ func (c *cluster) taintCordons(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// ageLostNode keeps a node that is down from passing for one that is still joining, as it would
+// since a simulated node is only seconds old.
+func ageLostNode(node *v1.Node) {
+	if slices.ContainsFunc(node.Spec.Taints, adopt.IsOutage) {
+		node.CreationTimestamp.Time = node.CreationTimestamp.Add(-topology.NewFor)
+	}
 }
 
 // vacateLostNodes skips the five minutes for which pods tolerate a node that b has marked as down.

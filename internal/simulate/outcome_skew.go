@@ -3,7 +3,6 @@ package simulate
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	v1 "k8s.io/api/core/v1"
@@ -41,6 +40,8 @@ func (c *cluster) newSkewMeter(ctx context.Context, nodes []*v1.Node, pods []*v1
 		return skewMeter{}, faults.ToAggregate()
 	}
 	m := skewMeter{meter: spread.NewMeter(nodes, pods), args: args}
+	m.meter.ReplicaSets = appslisters.NewReplicaSetLister(c.view.replicaSets.Indexer)
+	m.meter.Deployments = appslisters.NewDeploymentLister(c.view.deployments.Indexer)
 	var err error
 	if args.DefaultingType == config.ListDefaulting {
 		m.meter.DefaultSelector, err = c.defaultSelector(ctx)
@@ -76,23 +77,19 @@ func (c *cluster) defaultSelector(ctx context.Context) (func(*v1.Pod) labels.Sel
 	if err != nil {
 		return nil, fmt.Errorf("listing Services: %w", err)
 	}
-	var errs []error
-	index := func(objects []any) cache.Indexer {
-		indexer := cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
-		errs = append(errs, indexer.Replace(objects, ""))
-		return indexer
-	}
-	items := make([]any, len(list.Items))
+	index := cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
 	for i := range list.Items {
-		items[i] = &list.Items[i]
+		if err := index.Add(&list.Items[i]); err != nil {
+			return nil, err
+		}
 	}
-	services := corelisters.NewServiceLister(index(items))
-	controllers := corelisters.NewReplicationControllerLister(index(c.view.controllers.List()))
-	replicaSets := appslisters.NewReplicaSetLister(index(c.view.replicaSets.List()))
-	statefulSets := appslisters.NewStatefulSetLister(index(c.view.statefulSets.List()))
+	services := corelisters.NewServiceLister(index)
+	controllers := corelisters.NewReplicationControllerLister(c.view.controllers.Indexer)
+	replicaSets := appslisters.NewReplicaSetLister(c.view.replicaSets.Indexer)
+	statefulSets := appslisters.NewStatefulSetLister(c.view.statefulSets.Indexer)
 	return func(pod *v1.Pod) labels.Selector {
 		return helper.DefaultSelector(pod, services, controllers, replicaSets, statefulSets)
-	}, errors.Join(errs...)
+	}, nil
 }
 
 // isNewer orders a workload's pods. Times count in seconds, and a simulated rollout is faster, so the

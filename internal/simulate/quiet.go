@@ -11,6 +11,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
+
+	"evenkeel.dev/evenkeel/pkg/plugins/spread"
 )
 
 const (
@@ -99,7 +101,28 @@ func (c *cluster) keepHouse(ctx context.Context) error {
 	if err := c.taintCordons(ctx); err != nil {
 		return err
 	}
+	if err := c.flushDeletionCosts(ctx); err != nil {
+		return err
+	}
 	return c.bindClaims(ctx)
+}
+
+// flushDeletionCosts stands for the seconds that pass in a real cluster before the next scale-down.
+func (c *cluster) flushDeletionCosts(ctx context.Context) error {
+	for _, profile := range c.running.Profiles {
+		for _, plugin := range profile.EnqueueExtensions() {
+			if plugin, ok := plugin.(*spread.Plugin); ok {
+				stale, err := plugin.FlushDeletionCosts(ctx)
+				if err != nil {
+					return err
+				}
+				if stale {
+					c.view.changes.Add(1)
+				}
+			}
+		}
+	}
+	return nil
 }
 
 // removeOrphans deletes the pods of deleted nodes, as a real cluster does after about a minute.

@@ -18,7 +18,7 @@ import (
 )
 
 // store is an informer's cache of objects of one type.
-type store[T metav1.Object] struct{ cache.Store }
+type store[T metav1.Object] struct{ cache.Indexer }
 
 func (s store[T]) list() []T {
 	var objects []T
@@ -60,26 +60,26 @@ type view struct {
 func newView(factory informers.SharedInformerFactory) (*view, error) {
 	v := &view{}
 	var errs []error
-	watch := func(informer cache.SharedIndexInformer) cache.Store {
+	watch := func(informer cache.SharedIndexInformer) cache.Indexer {
 		_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 			AddFunc:    v.onChange,
 			UpdateFunc: func(_, obj any) { v.onChange(obj) },
 			DeleteFunc: v.onDelete,
 		})
 		errs = append(errs, err)
-		return informer.GetStore()
+		return informer.GetIndexer()
 	}
 	core, apps := factory.Core().V1(), factory.Apps().V1()
-	v.nodes.Store = watch(core.Nodes().Informer())
-	v.namespaces.Store = watch(core.Namespaces().Informer())
-	v.controllers.Store = watch(core.ReplicationControllers().Informer())
-	v.deployments.Store = watch(apps.Deployments().Informer())
-	v.replicaSets.Store = watch(apps.ReplicaSets().Informer())
-	v.statefulSets.Store = watch(apps.StatefulSets().Informer())
-	v.daemonSets.Store = watch(apps.DaemonSets().Informer())
-	v.jobs.Store = watch(factory.Batch().V1().Jobs().Informer())
-	v.budgets.Store = watch(factory.Policy().V1().PodDisruptionBudgets().Informer())
-	v.pods.Store = watch(core.Pods().Informer())
+	v.nodes.Indexer = watch(core.Nodes().Informer())
+	v.namespaces.Indexer = watch(core.Namespaces().Informer())
+	v.controllers.Indexer = watch(core.ReplicationControllers().Informer())
+	v.deployments.Indexer = watch(apps.Deployments().Informer())
+	v.replicaSets.Indexer = watch(apps.ReplicaSets().Informer())
+	v.statefulSets.Indexer = watch(apps.StatefulSets().Informer())
+	v.daemonSets.Indexer = watch(apps.DaemonSets().Informer())
+	v.jobs.Indexer = watch(factory.Batch().V1().Jobs().Informer())
+	v.budgets.Indexer = watch(factory.Policy().V1().PodDisruptionBudgets().Informer())
+	v.pods.Indexer = watch(core.Pods().Informer())
 	return v, errors.Join(errs...)
 }
 

@@ -35,9 +35,9 @@ type volumes struct {
 
 func newVolumes(factory informers.SharedInformerFactory) *volumes {
 	v := &volumes{classLister: factory.Storage().V1().StorageClasses().Lister(), bound: adopt.Counts{}, assumed: sets.New[string]()}
-	v.claims.Store = factory.Core().V1().PersistentVolumeClaims().Informer().GetStore()
-	v.volumes.Store = factory.Core().V1().PersistentVolumes().Informer().GetStore()
-	v.classes.Store = factory.Storage().V1().StorageClasses().Informer().GetStore()
+	v.claims.Indexer = factory.Core().V1().PersistentVolumeClaims().Informer().GetIndexer()
+	v.volumes.Indexer = factory.Core().V1().PersistentVolumes().Informer().GetIndexer()
+	v.classes.Indexer = factory.Storage().V1().StorageClasses().Informer().GetIndexer()
 	return v
 }
 

@@ -17,6 +17,10 @@ spread:
   softSpread: Enforce
   perRevision: true
   deletionCost: true
+  outageWait: 0s
+  claimWait: 1h
+  # Unset: true if the profile's NodeResourcesFit packs.
+  packing: null
   defaultingType: System
   defaultConstraints: []
 
@@ -27,6 +31,8 @@ density:
   maxPods: null
   podsPerCore: 0
   maxStarting: 0
+  # Unset: true if the profile's NodeResourcesFit packs.
+  packing: null
   reserved: {cpu: "0", memory: "0"}
   # true taints the full nodes that pods wait for, so that an autoscaler adds one, and lets the
   # scheduler patch nodes. Unset is off, but on a cluster with Karpenter you have to choose.

@@ -1,12 +1,12 @@
 # What Evenkeel reads beyond the stock scheduler's built-in roles: to hold room for DaemonSet pods,
-# and to honour preemption tolerations.
+# to tell paused and failed rollouts, and to honour preemption tolerations.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: evenkeel:default-scheduler
 rules:
 - apiGroups: [apps]
-  resources: [daemonsets]
+  resources: [daemonsets, deployments]
   verbs: [list, watch]
 - apiGroups: [scheduling.k8s.io]
   resources: [priorityclasses]

@@ -17,7 +17,7 @@ metadata:
     app.kubernetes.io/name: evenkeel
     app.kubernetes.io/instance: "evenkeel"
 rules:
-- {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
+- {apiGroups: [apps], resources: [daemonsets, deployments], verbs: [list, watch]}
 - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -149,9 +149,11 @@ data:
           rules: []
         name: PodDensity
       - args:
+          claimWait: 1h
           defaultConstraints: []
           defaultingType: System
           deletionCost: true
+          outageWait: 0s
           perRevision: true
           softSpread: Enforce
         name: TaintAwareSpread

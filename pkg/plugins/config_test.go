@@ -183,6 +183,43 @@ func TestSpreadArgsAreInherited(t *testing.T) {
 	assert.Empty(t, parse(stock+", {name: TaintAwareSpread, args: {defaultingType: System}}").DefaultConstraints)
 }
 
+func TestPackingIsInherited(t *testing.T) {
+	fit := func(strategy string) string {
+		return "{name: NodeResourcesFit, args: {scoringStrategy: " + strategy + "}}"
+	}
+	ratio := func(shape string) string {
+		return fit("{type: RequestedToCapacityRatio, requestedToCapacityRatio: {shape: [" + shape + "]}}")
+	}
+	for _, tc := range []struct {
+		name, pluginConfig string
+		spread, density    bool
+	}{
+		{name: "not by default"},
+		{name: "from MostAllocated", pluginConfig: fit("{type: MostAllocated}"), spread: true, density: true},
+		{name: "from a rising ratio", pluginConfig: ratio("{utilization: 0, score: 0}, {utilization: 100, score: 10}"), spread: true, density: true},
+		{name: "from a ratio that rises to a peak", spread: true, density: true,
+			pluginConfig: ratio("{utilization: 0, score: 1}, {utilization: 80, score: 10}, {utilization: 100, score: 0}")},
+		{name: "not from a falling ratio", pluginConfig: ratio("{utilization: 0, score: 10}, {utilization: 100, score: 0}")},
+		{name: "beside other args", pluginConfig: fit("{type: MostAllocated}") + ", {name: PodDensity, args: {maxPods: 9, packing: null}}", spread: true, density: true},
+		{name: "not over the plugin's own", pluginConfig: fit("{type: MostAllocated}") + ", {name: PodDensity, args: {packing: false}}", spread: true},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			var spreadArgs spread.Args
+			var densityArgs density.Args
+			for _, plugin := range load(t, "profiles: [{pluginConfig: ["+tc.pluginConfig+"]}]").Profiles[0].PluginConfig {
+				switch plugin.Name {
+				case spread.Name:
+					spreadArgs, _ = spread.ParseArgs(plugin.Args, nil)
+				case density.Name:
+					densityArgs, _ = density.ParseArgs(plugin.Args, nil)
+				}
+			}
+			assert.Equal(t, tc.spread, spreadArgs.Packing)
+			assert.Equal(t, tc.density, densityArgs.Packing)
+		})
+	}
+}
+
 func TestNamesLeaseAndRate(t *testing.T) {
 	for _, tc := range []struct {
 		name, file, serves, lease string
@@ -231,6 +268,7 @@ func TestFaultsAreNamed(t *testing.T) {
 		{"a key in the wrong case", spreadArgs("{SoftSpread: Score}"), []string{path + ".SoftSpread", "unknown field"}},
 		{"several faults at once", spreadArgs(`{perRevision: "yes", deletionCost: 1, softSpread: Hard}`) + "\nparallelism: -1",
 			[]string{path + ".perRevision", path + ".deletionCost", path + ".softSpread", "parallelism"}},
+		{"waits that are no durations", spreadArgs(`{outageWait: -1s, claimWait: soon}`), []string{path + ".outageWait", "negative", path + ".claimWait", "invalid duration"}},
 		{"faults in a list", spreadArgs(`{defaultingType: List, defaultConstraints: [{maxSkew: 0, topology: zone}, {maxSkew: x, nodeTaintsPolicy: honor}]}`),
 			[]string{"[0].maxSkew", "[0].topology:", "[0].topologyKey", "[1].maxSkew", "[1].nodeTaintsPolicy"}},
 	} {

@@ -1,10 +1,8 @@
 package plugins
 
 import (
-	"encoding/json"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/runtime"
 	configv1 "k8s.io/kube-scheduler/config/v1"
 	intree "k8s.io/kubernetes/pkg/scheduler/framework/plugins"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
@@ -38,9 +36,7 @@ func wire(profile *configv1.KubeSchedulerProfile) {
 		pre.Enabled = append(pre.Enabled, configv1.Plugin{Name: density.Name})
 	}
 
-	if enablesAny(plugins, func(name string) bool { return name == spread.Name }) {
-		inheritSpreadArgs(profile)
-	}
+	inheritArgs(profile)
 	// Spread has to bind before the default binder does, and to stop a needless preemption.
 	moveAhead(multi, spread.Name, preemption.Name, names.DefaultPreemption, names.DefaultBinder)
 	if has(multi.Enabled, spread.Name) {
@@ -146,39 +142,4 @@ func pluginConfig(profile *configv1.KubeSchedulerProfile, name string) *configv1
 		}
 	}
 	return nil
-}
-
-// inheritSpreadArgs carries PodTopologySpread's default constraints over to TaintAwareSpread, unless
-// that has its own. Args that are malformed are left for validation to report.
-func inheritSpreadArgs(profile *configv1.KubeSchedulerProfile) {
-	stock := pluginConfig(profile, names.PodTopologySpread)
-	if stock == nil {
-		return
-	}
-	inherited, ok := stock.Args.Object.(*configv1.PodTopologySpreadArgs)
-	if !ok || inherited.DefaultingType != configv1.ListDefaulting {
-		return
-	}
-
-	var args map[string]json.RawMessage
-	own := pluginConfig(profile, spread.Name)
-	if own != nil && len(own.Args.Raw) > 0 && json.Unmarshal(own.Args.Raw, &args) != nil {
-		return
-	}
-	if args["defaultingType"] != nil || args["defaultConstraints"] != nil {
-		return
-	}
-	// Decoding into a map that has entries keeps them.
-	raw, err := json.Marshal(configv1.PodTopologySpreadArgs{DefaultingType: inherited.DefaultingType, DefaultConstraints: inherited.DefaultConstraints})
-	if err != nil || json.Unmarshal(raw, &args) != nil {
-		return
-	}
-	if raw, err = json.Marshal(args); err != nil {
-		return
-	}
-	if own == nil {
-		profile.PluginConfig = append(profile.PluginConfig, configv1.PluginConfig{Name: spread.Name})
-		own = &profile.PluginConfig[len(profile.PluginConfig)-1]
-	}
-	own.Args = runtime.RawExtension{Raw: raw}
 }

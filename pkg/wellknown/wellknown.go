@@ -22,6 +22,10 @@ const (
 	// SoftSpreadAnnotation, set to "Score", makes a pod's ScheduleAnyway constraints a score only.
 	SoftSpreadAnnotation = "evenkeel.dev/soft-spread"
 
+	// DeletionCostAnnotation repeats the pod-deletion-cost that Evenkeel wrote. It rewrites a cost
+	// only while the two are equal, so a value of somebody else's is safe.
+	DeletionCostAnnotation = "evenkeel.dev/deletion-cost"
+
 	// DefaultedTaintsPolicyAnnotation lists the spread constraints whose nodeTaintsPolicy the
 	// admission policy wrote, as comma-separated indexes such as "0,2". A value that is not such a
 	// list stands for every constraint that reads Honor.

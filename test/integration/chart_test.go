@@ -84,8 +84,9 @@ func TestChartPassesEveryArg(t *testing.T) {
 		value       string
 	}{
 		{"spread", spread.Name, reflect.TypeFor[spread.Args](), `{"softSpread": "Score", "perRevision": false, "deletionCost": false,
+			"outageWait": "10m", "claimWait": "0s", "packing": false,
 			"defaultingType": "List", "defaultConstraints": [{"maxSkew": 2, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}]}`},
-		{"density", density.Name, reflect.TypeFor[density.Args](), `{"mode": "Warn", "maxPods": 80, "podsPerCore": 10, "maxStarting": 5,
+		{"density", density.Name, reflect.TypeFor[density.Args](), `{"mode": "Warn", "maxPods": 80, "podsPerCore": 10, "maxStarting": 5, "packing": false,
 			"reserved": {"cpu": 0.5, "memory": 2147483648}, "signalAutoscaler": true, "allowKarpenterDisruption": true,
 			"rules": [{"nodeSelector": {}, "maxPods": 30, "reserved": {"memory": "2Gi"}}]}`},
 		{"preemption", preemption.Name, reflect.TypeFor[preemption.Args](), `{"budgetOverridePriority": 1000000000, "displacePlaceholders": false}`},

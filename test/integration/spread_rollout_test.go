@@ -1,12 +1,12 @@
 package integration
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -62,22 +62,11 @@ func TestSpreadScaleDownEndsEven(t *testing.T) {
 	c.StartKubelet()
 	sched := c.StartEvenkeel("")
 
-	costsInZone := func(app, zone string) []string {
-		var costs []string
-		for _, pod := range c.BoundPods(tc.App(app)) {
-			if c.GetNode(pod.Spec.NodeName).Labels[v1.LabelTopologyZone] == zone {
-				costs = append(costs, pod.Annotations[v1.PodDeletionCost])
-			}
-		}
-		return costs
-	}
 	// The pods that would go last are the ones whose loss would leave the worst gap.
 	killOldest := func(c *tc.Cluster, app string) {
-		for _, cost := range []string{"-1", "-2", "-3"} {
-			pods := c.BoundPods(tc.App(app))
-			victim := pods[slices.IndexFunc(pods, func(pod *v1.Pod) bool {
-				return pod.Annotations[v1.PodDeletionCost] == cost && pod.Spec.NodeName[0] == 'a'
-			})]
+		pods := c.BoundPods(tc.App(app))
+		slices.SortFunc(pods, func(a, b *v1.Pod) int { return cmp.Compare(deletionCost(b), deletionCost(a)) })
+		for _, victim := range slices.DeleteFunc(slices.Clone(pods), func(pod *v1.Pod) bool { return pod.Spec.NodeName[0] != 'a' })[:3] {
 			c.DeletePod(victim, 30)
 			c.WaitPodGone(victim)
 			c.WaitReady(tc.App(app), len(pods))
@@ -104,7 +93,7 @@ func TestSpreadScaleDownEndsEven(t *testing.T) {
 			c.WaitReady(tc.App(app), int(test.initial))
 			test.then(c, deployment)
 			c.WaitReady(tc.App(app), 30)
-			require.ElementsMatch(t, []string{"-1", "-2", "-3", "-4", "-5", "-6", "-7", "-8", "-9", "-10"}, costsInZone(app, "a"))
+			waitEvenOrder(c, app, v1.LabelTopologyZone)
 
 			for _, replicas := range []int{24, 18, 12, 9, 7, 6, 3} {
 				c.Scale(deployment, int32(replicas))

@@ -16,7 +16,7 @@ metadata:
   labels:
     {{- include "evenkeel.labels" . | nindent 4 }}
 rules:
-- {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
+- {apiGroups: [apps], resources: [daemonsets, deployments], verbs: [list, watch]}
 - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
 {{- if include "evenkeel.signals" . }}
 - {apiGroups: [""], resources: [nodes], verbs: [patch]}

@@ -21,6 +21,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/utils/clock"
 
+	"evenkeel.dev/evenkeel/internal/scheduler/optional"
 	"evenkeel.dev/evenkeel/pkg/plugins/internal/podwatch"
 )
 
@@ -104,7 +105,7 @@ func sharedMonitor(ctx context.Context, handle fwk.Handle, clk clock.WithTicker)
 
 func (m *monitor) watch(factory informers.SharedInformerFactory) ([]cache.InformerSynced, error) {
 	pods, nodes := factory.Core().V1().Pods(), factory.Core().V1().Nodes()
-	daemonSets, classes := daemonSetInformer(factory), priorityClassInformer(factory)
+	daemonSets, classes := optional.DaemonSets(factory), optional.PriorityClasses(factory)
 	m.pods, m.podIndex, m.nodes = pods.Lister(), pods.Informer().GetIndexer(), nodes.Lister()
 	m.daemonSets, m.classes = daemonSets.GetStore(), classes.GetStore()
 

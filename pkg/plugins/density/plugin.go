@@ -209,7 +209,7 @@ func (a *attempt) note(v verdict) {
 }
 
 // Score is the share of the node's cap that stays free with the pod on it. It depends on that node
-// alone, as opportunistic batching assumes.
+// alone, as opportunistic batching assumes. Where the profile packs, all nodes get the same share.
 //
 // In Warn mode the score is all that protects a node, so one within its limits gets 50 to 100 and
 // any other at most 25, less the further it is over its cap.
@@ -217,7 +217,7 @@ func (pl *plugin) Score(_ context.Context, state fwk.CycleState, _ *v1.Pod, node
 	rules := pl.rulesFor(nodeInfo.Node())
 	limit, pods := int64(rules.Cap), int64(len(nodeInfo.GetPods()))+1
 	var free int64
-	if pods < limit {
+	if pods < limit && !pl.args.Packing {
 		free = fwk.MaxScore * (limit - pods) / limit
 	}
 	if pl.args.Mode != ModeWarn {

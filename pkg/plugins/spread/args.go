@@ -3,8 +3,10 @@ package spread
 import (
 	"errors"
 	"slices"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -28,10 +30,16 @@ const (
 type Args struct {
 	// SoftSpread applies to every ScheduleAnyway constraint but the system defaults.
 	SoftSpread SoftSpread `json:"softSpread"`
-	// PerRevision spreads a Deployment's pods among their own revision first.
+	// PerRevision leaves out of the counts the pods that a Deployment's rollout is replacing.
 	PerRevision bool `json:"perRevision"`
 	// DeletionCost orders a ReplicaSet's pods so that scaling it down ends even.
 	DeletionCost bool `json:"deletionCost"`
+	// OutageWait is the age up to which a pod's hard constraints count a domain that is in an outage.
+	OutageWait metav1.Duration `json:"outageWait"`
+	// ClaimWait is OutageWait for a pod whose new volume will stay where the pod first goes.
+	ClaimWait metav1.Duration `json:"claimWait"`
+	// Packing leaves ties between nodes to the other scores. A profile that packs turns it on.
+	Packing bool `json:"packing,omitempty"`
 	// DefaultingType is System or List, as in PodTopologySpread's args.
 	DefaultingType config.PodTopologySpreadConstraintsDefaulting `json:"defaultingType"`
 	// DefaultConstraints apply under List to pods that have none of their own.
@@ -40,7 +48,10 @@ type Args struct {
 
 // ParseArgs decodes, defaults and validates the plugin's args. A nil obj gives the defaults.
 func ParseArgs(obj runtime.Object, path *field.Path) (Args, field.ErrorList) {
-	args := Args{SoftSpread: Enforce, PerRevision: true, DeletionCost: true, DefaultingType: config.SystemDefaulting}
+	args := Args{
+		SoftSpread: Enforce, PerRevision: true, DeletionCost: true, ClaimWait: metav1.Duration{Duration: time.Hour},
+		DefaultingType: config.SystemDefaulting,
+	}
 	errs := strictargs.Decode(obj, path, &args)
 	return args, append(errs, args.validate(path)...)
 }
@@ -50,6 +61,8 @@ func (a Args) validate(path *field.Path) field.ErrorList {
 	if modes := []SoftSpread{Enforce, Score}; !slices.Contains(modes, a.SoftSpread) {
 		errs = append(errs, field.NotSupported(path.Child("softSpread"), a.SoftSpread, modes))
 	}
+	errs = append(errs, validateWait(path.Child("outageWait"), a.OutageWait)...)
+	errs = append(errs, validateWait(path.Child("claimWait"), a.ClaimWait)...)
 
 	upstream := config.PodTopologySpreadArgs{DefaultingType: a.DefaultingType, DefaultConstraints: a.DefaultConstraints}
 	var faults utilerrors.Aggregate
@@ -70,6 +83,13 @@ func (a Args) validate(path *field.Path) field.ErrorList {
 		errs = append(errs, validatePolicy(at.Child("nodeTaintsPolicy"), c.NodeTaintsPolicy)...)
 	}
 	return errs
+}
+
+func validateWait(path *field.Path, wait metav1.Duration) field.ErrorList {
+	if wait.Duration < 0 {
+		return field.ErrorList{field.Invalid(path, wait.Duration.String(), "must not be negative; 0s is no wait")}
+	}
+	return nil
 }
 
 func validatePolicy(path *field.Path, policy *v1.NodeInclusionPolicy) field.ErrorList {

@@ -50,11 +50,7 @@ func (pl *Plugin) SignPod(_ context.Context, pod *v1.Pod) ([]fwk.SignFragment, *
 		Defaulted:   pod.Annotations[wellknown.DefaultedTaintsPolicyAnnotation],
 	}
 	for _, c := range constraints {
-		selector := c.selector
-		if c.revision != nil {
-			selector = c.revision
-		}
-		own.Selectors = append(own.Selectors, selector.String())
+		own.Selectors = append(own.Selectors, c.selector.String())
 	}
 	return []fwk.SignFragment{
 		{Key: Name, Value: own},

@@ -10,13 +10,17 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"evenkeel.dev/evenkeel/internal/placement/workload"
 )
 
 // cohort is the pods that no group can tell apart: those with one namespace, controller and set
 // of labels. The index holds cohorts and not pods, so it keeps no outdated pod object alive.
 type cohort struct {
-	id         cohortID
-	labels     labels.Set
+	id     cohortID
+	labels labels.Set
+	// deployment is the name of the Deployment behind the owner, if there is one.
+	deployment string
 	podsOnNode map[*nodeEntry]int32
 }
 
@@ -37,11 +41,10 @@ func ownerOf(pod *v1.Pod) types.UID {
 	return ""
 }
 
-// trait is a key by which cohorts and groups find each other: a label in a namespace, a controller
-// in a namespace, or only the namespace.
+// trait is a key by which cohorts and groups find each other: a label in a namespace, or only the
+// namespace.
 type trait struct {
 	namespace  string
-	owner      types.UID
 	key, value string
 }
 
@@ -49,9 +52,6 @@ func (c *cohort) traits() iter.Seq[trait] {
 	return func(yield func(trait) bool) {
 		namespace := c.id.namespace
 		if !yield(trait{namespace: namespace}) {
-			return
-		}
-		if c.id.owner != "" && !yield(trait{namespace: namespace, owner: c.id.owner}) {
 			return
 		}
 		for key, value := range c.labels {
@@ -62,25 +62,38 @@ func (c *cohort) traits() iter.Seq[trait] {
 	}
 }
 
-// group is the pods that a tally counts: those of a controller, or else those of a selector.
+// group is the pods that a tally counts: those of a selector, less those that a rollout replaces.
 type group struct {
 	namespace string
-	owner     types.UID
 	selector  labels.Selector
+	rollout   rollout
 }
 
-// selects matches a pod of the group's namespace. An empty selector selects nothing, as upstream's
-// plugin counts nothing for it.
-func (g group) selects(owner types.UID, podLabels labels.Set) bool {
-	if g.owner != "" {
-		return g.owner == owner
-	}
+// rollout is a Deployment whose other ReplicaSets are making way for one. The zero value is none.
+type rollout struct {
+	deployment string
+	current    types.UID
+}
+
+func (r rollout) replaces(deployment string, owner types.UID) bool {
+	return deployment != "" && deployment == r.deployment && owner != r.current
+}
+
+// selects matches the labels of a pod in the group's namespace. An empty selector selects nothing,
+// as upstream's plugin counts nothing for it.
+func (g group) selects(podLabels labels.Set) bool {
 	return !g.selector.Empty() && g.selector.Matches(podLabels)
+}
+
+// includes reports whether the group has the pods of a cohort in its namespace.
+func (g group) includes(c *cohort) bool {
+	return g.selects(c.labels) && !g.rollout.replaces(c.deployment, c.id.owner)
 }
 
 // counts reports whether the pod is one that a tally of the group would count.
 func (g group) counts(pod *v1.Pod) bool {
-	return pod.Namespace == g.namespace && pod.DeletionTimestamp == nil && g.selects(ownerOf(pod), pod.Labels)
+	return pod.Namespace == g.namespace && pod.DeletionTimestamp == nil && g.selects(pod.Labels) &&
+		!g.rollout.replaces(workload.DeploymentOf(pod), ownerOf(pod))
 }
 
 // multimap files values under traits, and forgets a trait with its last value.
@@ -114,7 +127,7 @@ func (cs cohorts) join(pod *v1.Pod, node *nodeEntry) *cohort {
 	id := cohortID{namespace: pod.Namespace, owner: ownerOf(pod), labels: labels.Set(pod.Labels).String()}
 	c := cs.byID[id]
 	if c == nil {
-		c = &cohort{id: id, labels: pod.Labels, podsOnNode: map[*nodeEntry]int32{}}
+		c = &cohort{id: id, labels: pod.Labels, deployment: workload.DeploymentOf(pod), podsOnNode: map[*nodeEntry]int32{}}
 		cs.byID[id] = c
 		for t := range c.traits() {
 			cs.byTrait.add(t, c)
@@ -140,10 +153,7 @@ func (cs cohorts) leave(c *cohort, node *nodeEntry) {
 // anchors returns traits of which every cohort in the group has exactly one, and which few other
 // cohorts have. A selector that names no label value is anchored on its whole namespace.
 func (cs cohorts) anchors(g group) []trait {
-	best := []trait{{namespace: g.namespace, owner: g.owner}}
-	if g.owner != "" {
-		return best
-	}
+	best := []trait{{namespace: g.namespace}}
 	requirements, _ := g.selector.Requirements()
 	if len(requirements) == 0 {
 		return nil

@@ -16,6 +16,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/helper"
 	"k8s.io/utils/ptr"
 
+	"evenkeel.dev/evenkeel/internal/placement/workload"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
 
@@ -39,8 +40,13 @@ type constraint struct {
 	honorAffinity bool
 	taints        v1.NodeInclusionPolicy
 	selector      labels.Selector
-	// revision narrows selector to the pod's revision. It is nil where perRevision does not apply.
-	revision labels.Selector
+	// perRevision is set if the pods that the pod's rollout replaces may be left out of the counts.
+	perRevision bool
+	// confined is set if the pod's volumes leave it a single domain, so that there is nothing to spread.
+	confined bool
+	// awaited is the worst standing at which a domain still counts. It is below usable while the pod
+	// waits for such domains.
+	awaited standing
 }
 
 // resolver finds the constraints that apply to a pod. It is safe for concurrent use.
@@ -87,9 +93,7 @@ func (r resolver) constraints(pod *v1.Pod) ([]constraint, error) {
 		if c.taints == v1.NodeInclusionPolicyHonor && defaultedByPolicy(pod, i) {
 			c.taints = taintsUnset
 		}
-		if r.perRevision && len(spec.MatchLabelKeys) == 0 {
-			c.revision = revisionSelector(selector, pod)
-		}
+		c.perRevision = r.perRevision && len(spec.MatchLabelKeys) == 0 && spansRevisions(selector, pod)
 		resolved[i] = c
 	}
 	return resolved, nil
@@ -119,6 +123,7 @@ func (r resolver) resolve(spec v1.TopologySpreadConstraint, selector labels.Sele
 		hard:          spec.WhenUnsatisfiable == v1.DoNotSchedule,
 		honorAffinity: true,
 		selector:      selector,
+		awaited:       usable,
 	}
 	if r.features.EnableNodeInclusionPolicyInPodTopologySpread {
 		c.honorAffinity = ptr.Deref(spec.NodeAffinityPolicy, v1.NodeInclusionPolicyHonor) == v1.NodeInclusionPolicyHonor
@@ -138,18 +143,13 @@ func narrow(selector labels.Selector, pod *v1.Pod, keys ...string) labels.Select
 	return selector
 }
 
-// revisionSelector narrows selector to the revision of a Deployment's pod. It returns nil if the
-// constraint is not about the pod's own replicas, or already speaks of revisions.
-func revisionSelector(selector labels.Selector, pod *v1.Pod) labels.Selector {
-	const hash = appsv1.DefaultDeploymentUniqueLabelKey
-	if _, ok := pod.Labels[hash]; !ok || selector.Empty() || !selector.Matches(labels.Set(pod.Labels)) {
-		return nil
+// spansRevisions reports whether the pod is a Deployment's, and selector takes in all its revisions.
+func spansRevisions(selector labels.Selector, pod *v1.Pod) bool {
+	if workload.DeploymentOf(pod) == "" || selector.Empty() || !selector.Matches(labels.Set(pod.Labels)) {
+		return false
 	}
 	requirements, _ := selector.Requirements()
-	if slices.ContainsFunc(requirements, func(r labels.Requirement) bool { return r.Key() == hash }) {
-		return nil
-	}
-	return narrow(selector, pod, hash)
+	return !slices.ContainsFunc(requirements, func(r labels.Requirement) bool { return r.Key() == appsv1.DefaultDeploymentUniqueLabelKey })
 }
 
 // defaultedByPolicy reports whether the admission policy, not the author, wrote the

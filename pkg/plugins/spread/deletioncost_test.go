@@ -2,13 +2,13 @@ package spread
 
 import (
 	"errors"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	clienttesting "k8s.io/client-go/testing"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -22,49 +22,39 @@ func rankedWorld(t *testing.T, args string) *world {
 
 func (w *world) replica() *v1.Pod { return ofRevision("new", w.web(over(zoneKey, 9, soft))) }
 
-func TestRanks(t *testing.T) {
-	for _, tc := range []struct {
-		name string
-		// costs are those of the ReplicaSet's pods in zone A; "none" has no annotation.
-		costs string
-		want  int32
-	}{
-		{name: "start at one", want: 1},
-		{name: "follow the domain's other pods", costs: "-1 -2", want: 3},
-		{name: "fill a gap", costs: "-1 -3", want: 2},
-		{name: "leave room for pods that have none", costs: "none none -3", want: 4},
-		{name: "take a user's value outside the range as none", costs: "500", want: 2},
-	} {
-		t.Run(tc.name, func(t *testing.T) {
-			w := rankedWorld(t, "")
-			w.assume(w.replica(), "b")
-			w.assume(ofRevision("old", w.replica()), "a1")
-			for cost := range strings.FieldsSeq(tc.costs) {
-				pod := w.replica()
-				if cost != "none" {
-					annotated(v1.PodDeletionCost, cost)(pod)
-				}
-				w.bind(pod, "a1")
-			}
-			assert.Equal(t, tc.want, outcomeOf(w.assume(w.replica(), "a2")).rank)
-		})
-	}
-}
-
 func TestAFailedBindGivesItsRankBack(t *testing.T) {
 	w := rankedWorld(t, "")
 	first := w.replica()
 	cs := w.assume(first, "a1")
-	require.EqualValues(t, 2, outcomeOf(w.assume(w.replica(), "a1")).rank)
+	require.EqualValues(t, 2, outcomeOf(w.assume(w.replica(), "b")).rank)
 
 	w.plugin.Unreserve(w.ctx, cs, first, "a1")
 	require.NoError(t, w.cache.ForgetPod(w.logger, first))
 	assert.EqualValues(t, 1, outcomeOf(w.assume(w.replica(), "a2")).rank)
-	assert.EqualValues(t, 3, outcomeOf(w.assume(w.replica(), "a2")).rank)
+	assert.EqualValues(t, 3, outcomeOf(w.assume(w.replica(), "a1")).rank)
+}
+
+func TestANewHostsPodIsRankedAheadAtOnce(t *testing.T) {
+	w := rankedWorld(t, "")
+	var ranks []int32
+	for _, node := range []string{"a1", "b", "a1", "b", "a2"} {
+		ranks = append(ranks, outcomeOf(w.assume(w.replica(), node)).rank)
+	}
+	assert.Equal(t, []int32{1, 2, 3, 4, 3}, ranks)
 }
 
 func TestBind(t *testing.T) {
 	usersValue := annotated(v1.PodDeletionCost, "7")
+	avoid := func(app string) func(*v1.Pod) {
+		return func(pod *v1.Pod) {
+			pod.Spec.TopologySpreadConstraints = nil
+			pod.Spec.Affinity = &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{
+				PreferredDuringSchedulingIgnoredDuringExecution: []v1.WeightedPodAffinityTerm{{Weight: 1, PodAffinityTerm: v1.PodAffinityTerm{
+					TopologyKey: zoneKey, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": app}},
+				}}},
+			}}
+		}
+	}
 	for _, tc := range []struct {
 		name, args string
 		// change applies before the cycle, and lateChange on the API server only.
@@ -76,6 +66,10 @@ func TestBind(t *testing.T) {
 		{name: "skips a user's value", change: usersValue},
 		{name: "skips a user's value that the informer lacks", lateChange: usersValue},
 		{name: "skips a pod without constraints", change: func(pod *v1.Pod) { pod.Spec.TopologySpreadConstraints = nil }},
+		{name: "carries one for a preferred anti-affinity to its own kind", want: "-1", change: avoid("web")},
+		{name: "skips an anti-affinity to others", change: avoid("db")},
+		{name: "carries one under listed defaults", want: "-1", change: func(pod *v1.Pod) { pod.Spec.TopologySpreadConstraints = nil },
+			args: "{defaultingType: List, defaultConstraints: [{topologyKey: " + zoneKey + ", maxSkew: 1, whenUnsatisfiable: ScheduleAnyway}]}"},
 		{name: "skips a StatefulSet's pod", change: func(pod *v1.Pod) { pod.OwnerReferences[0].Kind = "StatefulSet" }},
 		{name: "skips when turned off", args: "deletionCost: false"},
 	} {

@@ -1,15 +1,17 @@
 package spread
 
 import (
+	"cmp"
 	"encoding/json"
 	"strings"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
 
-	"evenkeel.dev/evenkeel/pkg/wellknown"
+	"evenkeel.dev/evenkeel/internal/placement/topology"
 )
 
 // standing is what a node is to one constraint of one pod. A domain stands as its best node does.
@@ -21,14 +23,16 @@ const (
 	// barred nodes have a lasting taint, as a control plane's do. Their pods count, but they do
 	// not make their domain count.
 	barred
-	// down nodes are out for now, through a cordon or a node.kubernetes.io taint. They are like
-	// barred ones, except that their domain counts toward minDomains.
+	// down nodes are in an outage. They are like barred ones, except that their domain counts toward
+	// minDomains, and counts in full while a pod waits for it.
 	down
+	// joining nodes are like down ones, but every pod waits for them a while.
+	joining
 	// usable nodes make their domain count.
 	usable
 )
 
-const outageTaintPrefix = "node.kubernetes.io/"
+var standingOf = [...]standing{topology.Reserved: barred, topology.Down: down, topology.Joining: joining, topology.Usable: usable}
 
 // podReach is what a pod says about the nodes that it may use.
 type podReach struct {
@@ -36,6 +40,8 @@ type podReach struct {
 	affinity            nodeaffinity.RequiredNodeAffinity
 	tolerations         []v1.Toleration
 	comparisonOperators bool
+	// now tells new nodes from old ones.
+	now time.Time
 	// affinityID and tolerationsID are equal for pods that reach the same nodes.
 	affinityID, tolerationsID string
 }
@@ -61,6 +67,7 @@ func newPodReach(logger klog.Logger, pod *v1.Pod, comparisonOperators bool) (*po
 		affinity:            nodeaffinity.GetRequiredNodeAffinity(pod),
 		tolerations:         pod.Spec.Tolerations,
 		comparisonOperators: comparisonOperators,
+		now:                 time.Now(),
 		affinityID:          string(affinityID),
 		tolerationsID:       string(tolerationsID),
 	}, nil
@@ -77,17 +84,20 @@ type domainRule struct {
 	requiredKeys  []string
 	honorAffinity bool
 	taints        v1.NodeInclusionPolicy
-	reach         *podReach
+	// awaited is the constraint's. Its zero value waits for no domain.
+	awaited standing
+	reach   *podReach
 }
 
 // domainRuleID is equal for rules that give every node the same standing.
 type domainRuleID struct {
 	key, requiredKeys, affinity, tolerations string
 	taints                                   v1.NodeInclusionPolicy
+	awaited                                  standing
 }
 
 func (r domainRule) id() domainRuleID {
-	id := domainRuleID{key: r.key, requiredKeys: strings.Join(r.requiredKeys, "\x00"), taints: r.taints}
+	id := domainRuleID{key: r.key, requiredKeys: strings.Join(r.requiredKeys, "\x00"), taints: r.taints, awaited: r.awaited}
 	if r.honorAffinity {
 		id.affinity = r.reach.affinityID
 	}
@@ -110,37 +120,14 @@ func (r domainRule) standing(node *v1.Node) standing {
 			return excluded
 		}
 	}
-	if r.taints == v1.NodeInclusionPolicyIgnore {
+	switch {
+	case r.taints == taintsUnset:
+		return standingOf[topology.Of(node, r.reach.tolerates, r.reach.now)]
+	case r.taints == v1.NodeInclusionPolicyHonor && topology.ByTaints(node, r.reach.tolerates, r.reach.now) != topology.Usable:
+		return excluded
+	default:
 		return usable
 	}
-
-	byTaints := r.taintStanding(node)
-	if r.taints == v1.NodeInclusionPolicyHonor {
-		if byTaints != usable {
-			return excluded
-		}
-		return usable
-	}
-	if node.Spec.Unschedulable && !r.reach.tolerates(&v1.Taint{Key: v1.TaintNodeUnschedulable, Effect: v1.TaintEffectNoSchedule}) {
-		return min(byTaints, down)
-	}
-	return byTaints
-}
-
-func (r domainRule) taintStanding(node *v1.Node) standing {
-	result := usable
-	for i := range node.Spec.Taints {
-		taint := &node.Spec.Taints[i]
-		blocks := taint.Effect == v1.TaintEffectNoSchedule || taint.Effect == v1.TaintEffectNoExecute
-		if !blocks || taint.Key == wellknown.FullTaint || r.reach.tolerates(taint) {
-			continue
-		}
-		if !strings.HasPrefix(taint.Key, outageTaintPrefix) {
-			return barred
-		}
-		result = down
-	}
-	return result
 }
 
 // domainID numbers the values of a topology key within one layout.
@@ -156,12 +143,17 @@ type layout struct {
 	nodeStanding []standing
 	// domainStanding is indexed by domainID.
 	domainStanding []standing
-	// usableDomains take part in the minimum. Those and downDomains count toward minDomains.
-	usableDomains, downDomains int32
+	// counted is the worst standing at which a domain takes part in the minimum.
+	counted standing
+	// countedDomains take part in the minimum, and awaitedDomains of them have no usable node. The
+	// counted ones and downDomains count toward minDomains.
+	countedDomains, awaitedDomains, downDomains int32
+	// expires is when the first joining node ceases to be new, or zero if there is none.
+	expires time.Time
 }
 
 func newLayout(rule domainRule, nodes []*nodeEntry) *layout {
-	l := &layout{domainOf: make([]domainID, len(nodes)), nodeStanding: make([]standing, len(nodes))}
+	l := &layout{domainOf: make([]domainID, len(nodes)), nodeStanding: make([]standing, len(nodes)), counted: cmp.Or(rule.awaited, usable)}
 	ids := map[string]domainID{}
 	for i, entry := range nodes {
 		value, ok := entry.node.Labels[rule.key]
@@ -177,20 +169,34 @@ func newLayout(rule domainRule, nodes []*nodeEntry) *layout {
 		}
 		l.domainOf[i], l.nodeStanding[i] = id, rule.standing(entry.node)
 		l.domainStanding[id] = max(l.domainStanding[id], l.nodeStanding[i])
+		if l.nodeStanding[i] == joining {
+			l.expires = earlier(l.expires, topology.NewUntil(entry.node))
+		}
 	}
 	for _, s := range l.domainStanding {
-		if s == usable {
-			l.usableDomains++
-		}
-		if s == down {
+		switch {
+		case s == usable:
+			l.countedDomains++
+		case s >= l.counted:
+			l.countedDomains++
+			l.awaitedDomains++
+		case s >= down:
 			l.downDomains++
 		}
 	}
 	return l
 }
 
-// countedIn returns the usable domain in which a pod on the node counts, if there is one.
+// countedIn returns the domain in which a pod on the node counts, if there is one.
 func (l *layout) countedIn(node *nodeEntry) (domainID, bool) {
 	domain := l.domainOf[node.position]
-	return domain, l.nodeStanding[node.position] != excluded && l.domainStanding[domain] == usable
+	return domain, l.nodeStanding[node.position] != excluded && l.domainStanding[domain] >= l.counted
+}
+
+// earlier returns the earlier of two times, of which a zero one stands for never.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
 }

@@ -23,6 +23,9 @@ type DomainReading struct {
 	Pods, Nominated int
 	// Skew is what MaxSkew is compared with if the pod goes to the domain.
 	Skew int
+	// Awaited is empty if the domain has a node that the pod may use. Otherwise it says why the
+	// domain counts all the same, and until when.
+	Awaited string
 }
 
 // Readings returns the constraints by which Filter refuses nodes in this cycle: the hard ones, and
@@ -34,20 +37,20 @@ func Readings(cs fwk.CycleState) []Reading {
 	}
 	var readings []Reading
 	for _, t := range slices.Concat(s.hard, s.tiers[:s.promised]) {
-		readings = append(readings, t.reading(s.cycle.index.nodes))
+		readings = append(readings, t.reading(s.cycle))
 	}
 	return readings
 }
 
-func (t *term) reading(nodes []*nodeEntry) Reading {
+func (t *term) reading(c *cycle) Reading {
 	l := t.tally.layout
 	r := Reading{
 		TopologyKey: t.key, MaxSkew: int(t.maxSkew), MinDomains: int(t.minDomains), Hard: t.hard,
-		Domains:       make(map[string]DomainReading, l.usableDomains),
-		TooFewDomains: l.usableDomains+l.downDomains < t.minDomains,
+		Domains:       make(map[string]DomainReading, l.countedDomains),
+		TooFewDomains: l.countedDomains+l.downDomains < t.minDomains,
 	}
-	for _, node := range nodes {
-		if l.nodeStanding[node.position] != usable {
+	for _, node := range c.index.nodes {
+		if l.nodeStanding[node.position] < l.counted {
 			continue
 		}
 		domain := l.domainOf[node.position]
@@ -56,7 +59,10 @@ func (t *term) reading(nodes []*nodeEntry) Reading {
 			skew = max(skew, t.skew(t.bound, domain))
 		}
 		pods := t.pods(t.bound, domain)
-		r.Domains[node.node.Labels[t.key]] = DomainReading{Pods: int(pods), Nominated: int(t.pods(t.expected, domain) - pods), Skew: int(skew)}
+		r.Domains[node.node.Labels[t.key]] = DomainReading{
+			Pods: int(pods), Nominated: int(t.pods(t.expected, domain) - pods), Skew: int(skew),
+			Awaited: c.waits.describe(l.domainStanding[domain]),
+		}
 	}
 	return r
 }

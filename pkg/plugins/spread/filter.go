@@ -41,7 +41,7 @@ func (pl *Plugin) PreFilter(ctx context.Context, cs fwk.CycleState, pod *v1.Pod,
 	cs.Write(stateKey, s)
 
 	if slices.ContainsFunc(constraints, func(c constraint) bool { return c.hard && c.taints == taintsUnset }) {
-		pl.cordons.watch(pod, s.cycle.index)
+		pl.retries.watch(pod, s.cycle.index, s.recountAt())
 	}
 	if len(s.hard)+len(s.tiers) == 0 {
 		return nil, fwk.NewStatus(fwk.Skip)
@@ -137,12 +137,15 @@ func Screen(cs fwk.CycleState) func(fwk.NodeInfo) *fwk.Status {
 
 // PostFilter catches a cycle that failed although the probe had found a node: nominations, volumes
 // and devices can change within a cycle. Other nodes were refused for that one's sake, so the pod
-// must be retried and must not preempt.
+// must be retried and must not preempt. To any other failure it adds what the pod is waiting for.
 func (pl *Plugin) PostFilter(ctx context.Context, cs fwk.CycleState, pod *v1.Pod, _ fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
 	pl.nominees.mayChange()
 	s := stateOf(cs)
-	if s == nil || s.cycle == nil || s.cycle.found == nil || s.cycle.found.displacing {
+	if s == nil || s.cycle == nil {
 		return nil, fwk.NewStatus(fwk.Unschedulable)
+	}
+	if s.cycle.found == nil || s.cycle.found.displacing {
+		return nil, fwk.NewStatus(fwk.Unschedulable, s.explainWaits()...)
 	}
 	pl.lostWitnesses.Add(pod.UID, pl.witnessesLost(pod)+1)
 	pl.handle.Activate(klog.FromContext(ctx), map[string]*v1.Pod{string(pod.UID): pod})

@@ -128,33 +128,6 @@ func (w *world) addWebService() {
 	}))
 }
 
-func TestPerRevision(t *testing.T) {
-	byOtherKey := func(c *v1.TopologySpreadConstraint) { c.MatchLabelKeys = []string{"track"} }
-	for _, tc := range []struct {
-		name, args     string
-		old, new, want string
-		constraint     v1.TopologySpreadConstraint
-	}{
-		{name: "soft is measured within the revision", old: "c c c", new: "a b", constraint: over(zoneKey, 1, soft), want: "c"},
-		{name: "the other revisions break a tie", old: "a b", constraint: over(zoneKey, 1, soft), want: "c"},
-		{name: "hard holds as written", old: "c c", new: "a b", constraint: over(zoneKey, 1, hard), want: "a b"},
-		{name: "hard prefers the revision's emptiest domain", old: "c", new: "a b", constraint: over(zoneKey, 1, hard), want: "c"},
-		{name: "matchLabelKeys turns it off", old: "c c c", new: "a b", constraint: over(zoneKey, 1, soft, byOtherKey), want: "a b"},
-		{name: "the arg turns it off", args: "perRevision: false", old: "c c c", new: "a b", constraint: over(zoneKey, 1, soft), want: "a b"},
-	} {
-		t.Run(tc.name, func(t *testing.T) {
-			w := newWorld(t, tc.args)
-			w.addNodes(node("a", "A"), node("b", "B"), node("c", "C"))
-			for hash, nodes := range map[string]string{"old": tc.old, "new": tc.new} {
-				for name := range strings.FieldsSeq(nodes) {
-					w.bind(ofRevision(hash, w.web()), name)
-				}
-			}
-			w.requireFeasible(ofRevision("new", w.web(tc.constraint)), tc.want)
-		})
-	}
-}
-
 func TestHardConstraintsOnlyBreakTies(t *testing.T) {
 	w := newWorld(t, "")
 	w.addNodes(node("a", "A"), node("b", "B"), node("c", "C"))
@@ -165,6 +138,15 @@ func TestHardConstraintsOnlyBreakTies(t *testing.T) {
 	scores := fwk.NodeScoreList{{Name: "a"}, {Name: "b"}, {Name: "c"}}
 	require.NoError(t, w.plugin.NormalizeScore(w.ctx, cs, pod, scores).AsError())
 	assert.Equal(t, fwk.NodeScoreList{{Name: "a"}, {Name: "b"}, {Name: "c", Score: 1}}, scores)
+}
+
+func TestPackingLeavesTiesAlone(t *testing.T) {
+	w := newWorld(t, "packing: true")
+	w.addNodes(node("a", "A"), node("b", "B"))
+	for when, want := range map[v1.UnsatisfiableConstraintAction]fwk.Code{hard: fwk.Skip, soft: fwk.Success} {
+		pod := w.web(over(zoneKey, 5, when))
+		assert.Equal(t, want, w.plugin.PreScore(w.ctx, w.begin(pod), pod, nil).Code(), when)
+	}
 }
 
 func TestABatchThatBeganUnscoredFavoursNoNode(t *testing.T) {

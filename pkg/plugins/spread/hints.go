@@ -11,7 +11,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/util"
 )
 
-// EventsToRegister implements fwk.EnqueueExtensions. Cordons have no event; see cordonWatch.
+// EventsToRegister implements fwk.EnqueueExtensions. Cordons and time have no event; see retries.
 func (pl *Plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, error) {
 	return []fwk.ClusterEventWithHint{
 		// A pod that starts terminating is delivered only to the whole Update mask.
@@ -26,11 +26,15 @@ func (pl *Plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint,
 			Event:          fwk.ClusterEvent{Resource: fwk.Node, ActionType: fwk.Add | fwk.Delete | fwk.UpdateNodeLabel | fwk.UpdateNodeTaint},
 			QueueingHintFn: hint(pl.afterNodeChange),
 		},
+		{
+			Event:          fwk.ClusterEvent{Resource: fwk.PersistentVolumeClaim, ActionType: fwk.Add | fwk.Update},
+			QueueingHintFn: hint(afterClaimChange),
+		},
 	}, nil
 }
 
 // hint adapts a question about the two versions of an object, either of which may be nil.
-func hint[T *v1.Pod | *v1.Node](mayHelp func(logger klog.Logger, pod *v1.Pod, before, after T) (bool, error)) fwk.QueueingHintFn {
+func hint[T *v1.Pod | *v1.Node | *v1.PersistentVolumeClaim](mayHelp func(logger klog.Logger, pod *v1.Pod, before, after T) (bool, error)) fwk.QueueingHintFn {
 	return func(logger klog.Logger, pod *v1.Pod, oldObj, newObj any) (fwk.QueueingHint, error) {
 		before, after, err := util.As[T](oldObj, newObj)
 		if err != nil {
@@ -65,10 +69,19 @@ func (pl *Plugin) afterPodChange(_ klog.Logger, pod, before, after *v1.Pod) (boo
 		g := group{namespace: pod.Namespace, selector: c.selector}
 		if after == nil {
 			// The last state of a deleted pod may be the first to show it terminating.
-			return g.selects("", before.Labels)
+			return g.selects(before.Labels)
 		}
 		return (before != nil && g.counts(before)) != g.counts(after)
 	}), err
+}
+
+// afterClaimChange reports whether one of the pod's claims was bound, which ends a wait and may
+// confine the pod to one domain.
+func afterClaimChange(_ klog.Logger, pod *v1.Pod, before, after *v1.PersistentVolumeClaim) (bool, error) {
+	if after == nil || after.Namespace != pod.Namespace || after.Spec.VolumeName == "" || before != nil && before.Spec.VolumeName != "" {
+		return false, nil
+	}
+	return slices.ContainsFunc(pod.Spec.Volumes, func(volume v1.Volume) bool { return claimOf(pod, &volume) == after.Name }), nil
 }
 
 // afterNodeChange reports whether the node changed its domain or standing under any constraint.

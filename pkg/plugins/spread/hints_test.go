@@ -82,6 +82,29 @@ func TestNodeHint(t *testing.T) {
 	}
 }
 
+func TestClaimHint(t *testing.T) {
+	w := newWorld(t, "")
+	waiting := w.web(over(zoneKey, 1, hard))
+	w.claim(waiting, "data", nil)
+	claim := func(name, volume string) *v1.PersistentVolumeClaim {
+		return &v1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name}, Spec: v1.PersistentVolumeClaimSpec{VolumeName: volume}}
+	}
+	for _, tc := range []struct {
+		name          string
+		before, after *v1.PersistentVolumeClaim
+		want          fwk.QueueingHint
+	}{
+		{"its claim is bound", claim("data", ""), claim("data", "pv"), fwk.Queue},
+		{"its claim arrives bound", nil, claim("data", "pv"), fwk.Queue},
+		{"its bound claim changes", claim("data", "pv"), claim("data", "pv"), fwk.QueueSkip},
+		{"another claim is bound", claim("other", ""), claim("other", "pv"), fwk.QueueSkip},
+	} {
+		got, err := hint(afterClaimChange)(w.logger, waiting, tc.before, tc.after)
+		require.NoError(t, err)
+		assert.Equal(t, tc.want, got, tc.name)
+	}
+}
+
 func TestACordonRetriesUntilTheSnapshotShowsIt(t *testing.T) {
 	w := newWorld(t, "")
 	open := node("a", "A")
@@ -91,7 +114,7 @@ func TestACordonRetriesUntilTheSnapshotShowsIt(t *testing.T) {
 
 	w.begin(pod)
 	require.Empty(t, w.queue.activated)
-	w.plugin.cordons.set("a", true)
+	w.plugin.retries.setCordon("a", true)
 	require.Equal(t, []string{pod.Name}, w.queue.activated)
 
 	w.begin(pod)
@@ -119,7 +142,7 @@ func TestSignatures(t *testing.T) {
 	assert.Equal(t, replica, sign(func(pod *v1.Pod) { pod.Labels["index"] = "7" }))
 	for name, change := range map[string]func(*v1.Pod){
 		"namespace":  func(pod *v1.Pod) { pod.Namespace = "other" },
-		"revision":   func(pod *v1.Pod) { pod.Labels["pod-template-hash"] = "new" },
+		"revision":   func(pod *v1.Pod) { ofRevision("new", pod) },
 		"constraint": func(pod *v1.Pod) { pod.Spec.TopologySpreadConstraints[0].MaxSkew = 2 },
 		"opt-out":    optOut,
 	} {

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/utils/lru"
@@ -33,7 +32,6 @@ type index struct {
 	byAddress map[*v1.Node]*nodeEntry
 
 	cohorts cohorts
-	ranks   *rankLedger
 
 	layouts  map[domainRuleID]*layout
 	tallies  *lru.Cache
@@ -45,25 +43,19 @@ type nodeEntry struct {
 	node       *v1.Node
 	position   int
 	generation int64
-	// members is in the order of the NodeInfo's pods.
-	members []member
-}
-
-// member stands for a pod. A terminating pod has no cohort.
-type member struct {
-	cohort *cohort
-	rank   int32
+	// members has the cohort of each of the NodeInfo's pods, in their order. A terminating pod's is nil.
+	members []*cohort
 }
 
 type tallyID struct {
 	namespace string
-	owner     types.UID
 	selector  string
+	rollout   rollout
 	layout    *layout
 }
 
-func newIndex(ranks *rankLedger) *index {
-	ix := &index{byName: map[string]*nodeEntry{}, byAddress: map[*v1.Node]*nodeEntry{}, cohorts: newCohorts(), ranks: ranks}
+func newIndex() *index {
+	ix := &index{byName: map[string]*nodeEntry{}, byAddress: map[*v1.Node]*nodeEntry{}, cohorts: newCohorts()}
 	ix.dropCaches()
 	return ix
 }
@@ -159,16 +151,15 @@ func (ix *index) refresh(entry *nodeEntry, info fwk.NodeInfo) {
 	pods := info.GetPods()
 	for i, podInfo := range pods {
 		if i == len(entry.members) {
-			entry.members = append(entry.members, member{})
+			entry.members = append(entry.members, nil)
 		}
 		pod, old := podInfo.GetPod(), entry.members[i]
-		var now member
+		var now *cohort
 		if pod.DeletionTimestamp == nil {
-			now.rank = ix.ranks.rankOf(pod)
-			if old.cohort != nil && old.rank == now.rank && old.cohort.includes(pod) {
+			if old != nil && old.includes(pod) {
 				continue
 			}
-			now.cohort = ix.cohorts.join(pod, entry)
+			now = ix.cohorts.join(pod, entry)
 			ix.notify(entry, now, +1)
 		}
 		ix.release(entry, old)
@@ -184,22 +175,22 @@ func (ix *index) truncate(entry *nodeEntry, length int) {
 	entry.members = slices.Delete(entry.members, length, len(entry.members))
 }
 
-func (ix *index) release(entry *nodeEntry, m member) {
-	if m.cohort != nil {
-		ix.notify(entry, m, -1)
-		ix.cohorts.leave(m.cohort, entry)
+func (ix *index) release(entry *nodeEntry, c *cohort) {
+	if c != nil {
+		ix.notify(entry, c, -1)
+		ix.cohorts.leave(c, entry)
 	}
 }
 
 // notify tells the tallies that count a pod that it came or went.
-func (ix *index) notify(entry *nodeEntry, m member, delta int32) {
+func (ix *index) notify(entry *nodeEntry, c *cohort, delta int32) {
 	if len(ix.watchers) == 0 {
 		return
 	}
-	for trait := range m.cohort.traits() {
+	for trait := range c.traits() {
 		for t := range ix.watchers[trait] {
-			if t.group.selects(m.cohort.id.owner, m.cohort.labels) {
-				t.add(entry, m.rank, delta)
+			if t.group.includes(c) {
+				t.add(entry, delta)
 			}
 		}
 	}
@@ -209,9 +200,9 @@ func (ix *index) notify(entry *nodeEntry, m member, delta int32) {
 func (ix *index) layout(rule domainRule) *layout {
 	id := rule.id()
 	l := ix.layouts[id]
-	if l == nil {
+	if l == nil || !l.expires.IsZero() && !rule.reach.now.Before(l.expires) {
 		// Tallies hold their layout, so only dropping both bounds the memory.
-		if len(ix.layouts) == maxLayouts {
+		if l != nil || len(ix.layouts) == maxLayouts {
 			ix.dropCaches()
 		}
 		l = newLayout(rule, ix.nodes)
@@ -222,10 +213,7 @@ func (ix *index) layout(rule domainRule) *layout {
 
 // tally counts the group's pods over the layout. The result is good until the next sync.
 func (ix *index) tally(g group, l *layout) *tally {
-	id := tallyID{namespace: g.namespace, owner: g.owner, layout: l}
-	if g.owner == "" {
-		id.selector = g.selector.String()
-	}
+	id := tallyID{namespace: g.namespace, selector: g.selector.String(), rollout: g.rollout, layout: l}
 	if cached, ok := ix.tallies.Get(id); ok {
 		return cached.(*tally)
 	}
@@ -233,7 +221,7 @@ func (ix *index) tally(g group, l *layout) *tally {
 	for _, anchor := range t.anchors {
 		ix.watchers.add(anchor, t)
 		for c := range ix.cohorts.byTrait[anchor] {
-			if g.selects(c.id.owner, c.labels) {
+			if g.includes(c) {
 				t.addCohort(c)
 			}
 		}

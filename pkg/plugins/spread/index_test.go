@@ -5,14 +5,12 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/utils/ptr"
 )
@@ -45,7 +43,6 @@ func (c *churn) step() {
 		pod.Spec.NodeName = name
 		if pod.Labels != nil && c.oneIn(2) {
 			ofRevision(pick(c.dice, "old", "new"), pod).Spec.TopologySpreadConstraints = constraints{over(zoneKey, 1, soft)}
-			pod.Annotations = map[string]string{v1.PodDeletionCost: strconv.Itoa(1 - c.IntN(4))}
 		}
 		if op == 0 {
 			must(c.world, c.cache.AssumePod(c.logger, pod))
@@ -68,7 +65,7 @@ func (c *churn) step() {
 			func() { pod.Labels = c.labels() },
 			func() { pod.DeletionTimestamp = ptr.To(metav1.Now()) },
 			func() { pod.OwnerReferences = nil },
-			func() { pod.Annotations = map[string]string{v1.PodDeletionCost: "-2"} },
+			func() { pod.Annotations = map[string]string{"changed": "yes"} },
 		)()
 		must(c.world, c.cache.UpdatePod(c.logger, old, pod))
 		c.bound = append(c.bound, pod)
@@ -151,7 +148,7 @@ func TestIndexEqualsARecount(t *testing.T) {
 			at := fmt.Sprintf("seed %d, step %d", seed, step)
 			require.Len(t, ix.byAddress, len(nodes), at)
 
-			for _, pod := range askers {
+			for i, pod := range askers {
 				resolved, err := c.plugin.resolver.constraints(pod)
 				require.NoError(t, err)
 				reach, err := newPodReach(c.logger, pod, false)
@@ -159,6 +156,9 @@ func TestIndexEqualsARecount(t *testing.T) {
 				first := resolved[0]
 				rule := domainRule{key: first.key, honorAffinity: first.honorAffinity, taints: first.taints, reach: reach}
 				g := group{namespace: pod.Namespace, selector: first.selector}
+				if i%2 == 0 {
+					g.rollout = rollout{deployment: "web", current: "new"}
+				}
 				tally := ix.tally(g, ix.layout(rule))
 
 				want := recount(nodes, rule, g.counts)
@@ -168,13 +168,6 @@ func TestIndexEqualsARecount(t *testing.T) {
 				counted += int32(len(tally.pods))
 			}
 
-			rule := domainRule{key: zoneKey, taints: v1.NodeInclusionPolicyIgnore}
-			g := group{namespace: "default", owner: types.UID("new")}
-			tally := ix.tally(g, ix.layout(rule))
-			for rank := range int32(3) {
-				want := recount(nodes, rule, func(pod *v1.Pod) bool { return g.counts(pod) && c.plugin.ranks.rankOf(pod) == rank })
-				require.Equal(t, want, byName(ix, zoneKey, tally.layout, func(d domainID) int32 { return tally.ranks[domainRank{d, rank}] }), at)
-			}
 		}
 	}
 	assert.Greater(t, counted, int32(10_000), "the selectors must match pods")

@@ -15,10 +15,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
-	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/feature"
 	"k8s.io/utils/lru"
+
+	"evenkeel.dev/evenkeel/pkg/plugins/spread/internal/deletioncost"
 )
 
 // Name is the plugin's name in the registry and in scheduler configurations.
@@ -45,14 +46,17 @@ type Plugin struct {
 	args     Args
 	features feature.Features
 	resolver resolver
+	volumes  volumes
+	rollouts rollouts
 
 	// index and probeStart belong to the scheduling goroutine.
 	index      *index
 	probeStart int
 
-	ranks    *rankLedger
+	// costs is nil if deletionCost is off.
+	costs    *deletioncost.Ranker
 	nominees *nominees
-	cordons  *cordonWatch
+	retries  *retries
 	// lostWitnesses counts, by pod UID, the cycles that failed although the probe had found a node.
 	lostWitnesses *lru.Cache
 
@@ -71,18 +75,26 @@ func New(ctx context.Context, obj runtime.Object, handle fwk.Handle) (fwk.Plugin
 		handle:        handle,
 		args:          args,
 		features:      feature.NewSchedulerFeaturesFromGates(utilfeature.DefaultFeatureGate),
-		ranks:         newRankLedger(),
+		volumes:       newVolumes(handle.SharedInformerFactory()),
+		index:         newIndex(),
 		lostWitnesses: lru.New(1024),
 	}
 	pl.resolver = newResolver(args, pl.features, handle.SharedInformerFactory())
-	pl.index = newIndex(pl.ranks)
+	if args.PerRevision {
+		pl.rollouts = newRollouts(handle.SharedInformerFactory())
+	}
 
 	var err error
 	if pl.nominees, err = watchNominees(handle); err != nil {
 		return nil, fmt.Errorf("watching nominated pods: %w", err)
 	}
-	if pl.cordons, err = watchCordons(klog.FromContext(ctx), handle); err != nil {
+	if pl.retries, err = newRetries(ctx, handle); err != nil {
 		return nil, fmt.Errorf("watching cordons: %w", err)
+	}
+	if args.DeletionCost {
+		if pl.costs, err = deletioncost.New(ctx, handle, args.DefaultConstraints); err != nil {
+			return nil, fmt.Errorf("watching deletion costs: %w", err)
+		}
 	}
 	return pl, nil
 }

@@ -5,6 +5,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
+
+	"evenkeel.dev/evenkeel/internal/placement/scaledown"
 )
 
 const outcomeKey fwk.StateKey = Name + "/outcome"
@@ -28,24 +30,42 @@ func outcomeOf(cs fwk.CycleState) outcome {
 
 // Reserve takes the pod's deletion rank and notes any excess, while the counts are still this cycle's.
 func (pl *Plugin) Reserve(_ context.Context, cs fwk.CycleState, pod *v1.Pod, nodeName string) *fwk.Status {
-	s := stateOf(cs)
-	if s == nil || s.cycle == nil {
-		return nil
+	var o outcome
+	if pl.costs != nil {
+		o.rank = pl.costs.Reserve(pod, nodeName)
 	}
-	node := s.cycle.index.byName[nodeName]
-	if node == nil {
-		return nil
+	if s := stateOf(cs); s != nil && s.cycle != nil {
+		if node := s.cycle.index.byName[nodeName]; node != nil {
+			o.exceeded = s.explainExcess(node)
+		}
 	}
-	o := outcome{exceeded: s.explainExcess(node)}
-	if pl.args.DeletionCost && wantsDeletionCost(pod) {
-		o.rank = nextRank(s.cycle.index, pod, node)
-		pl.ranks.take(pod, o.rank)
+	if o != (outcome{}) {
+		cs.Write(outcomeKey, o)
 	}
-	cs.Write(outcomeKey, o)
 	return nil
 }
 
 // Unreserve gives the pod's rank back.
 func (pl *Plugin) Unreserve(_ context.Context, _ fwk.CycleState, pod *v1.Pod, _ string) {
-	pl.ranks.forget(pod)
+	if pl.costs != nil {
+		pl.costs.Unreserve(pod)
+	}
+}
+
+// Bind binds a ranked pod with its deletion cost. It leaves every other pod to the next binder.
+func (pl *Plugin) Bind(ctx context.Context, cs fwk.CycleState, pod *v1.Pod, nodeName string) *fwk.Status {
+	rank := outcomeOf(cs).rank
+	if rank == scaledown.Unranked {
+		return fwk.NewStatus(fwk.Skip)
+	}
+	return pl.costs.Bind(ctx, pod, nodeName, rank)
+}
+
+// FlushDeletionCosts rewrites at once the deletion costs that would be rewritten in a while, for a
+// simulation that does not wait. Call it until it reports that there was nothing to look at.
+func (pl *Plugin) FlushDeletionCosts(ctx context.Context) (bool, error) {
+	if pl.costs == nil {
+		return false, nil
+	}
+	return pl.costs.Flush(ctx)
 }

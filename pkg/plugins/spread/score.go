@@ -99,7 +99,7 @@ func (pl *Plugin) NormalizeScore(_ context.Context, cs fwk.CycleState, _ *v1.Pod
 func inEveryTopology(terms []term, node *nodeEntry) bool {
 	for i := range terms {
 		l := terms[i].tally.layout
-		if !terms[i].system && l.usableDomains > 0 && l.domainOf[node.position] == noDomain {
+		if !terms[i].system && l.countedDomains > 0 && l.domainOf[node.position] == noDomain {
 			return false
 		}
 	}

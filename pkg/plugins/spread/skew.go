@@ -6,6 +6,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
+	appslisters "k8s.io/client-go/listers/apps/v1"
 	"k8s.io/klog/v2"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
@@ -20,7 +21,8 @@ type Skew struct {
 	TopologyKey string
 	MaxSkew     int32
 	Hard        bool
-	// Selector chose the pods that were counted. Under perRevision, a soft constraint's names the revision.
+	// Selector is the constraint's. Under perRevision, Usable leaves out of a soft constraint the
+	// pods that a rollout is replacing.
 	Selector labels.Selector
 	// Usable is over the domains that the pod can use. An explicit Ignore makes no tainted node
 	// usable, so here it is taken as unset.
@@ -48,6 +50,9 @@ type Meter struct {
 	// DefaultSelector gives the selector of a pod that falls under the args' defaultConstraints, as
 	// upstream's helper of that name does. If it is nil, such a pod has no constraints.
 	DefaultSelector func(*v1.Pod) labels.Selector
+	// ReplicaSets and Deployments say which rollouts are in progress. Without both, all are.
+	ReplicaSets appslisters.ReplicaSetLister
+	Deployments appslisters.DeploymentLister
 
 	features feature.Features
 	index    *index
@@ -57,7 +62,7 @@ type Meter struct {
 
 // NewMeter counts the pods that are bound to one of the nodes, and are neither terminating nor finished.
 func NewMeter(nodes []*v1.Node, pods []*v1.Pod) *Meter {
-	ix := newIndex(newRankLedger())
+	ix := newIndex()
 	for position, node := range nodes {
 		entry := &nodeEntry{node: node, position: position}
 		ix.nodes, ix.byName[node.Name] = append(ix.nodes, entry), entry
@@ -76,7 +81,7 @@ func NewMeter(nodes []*v1.Node, pods []*v1.Pod) *Meter {
 
 // Measure returns the skew under each of the pod's constraints, in their order. The pod stands for
 // its workload: it is counted only if NewMeter counted it. The system defaults, which are only a
-// score, are left out.
+// score, are left out, and so are the domains that a Pending pod would wait for.
 func (m *Meter) Measure(pod *v1.Pod, args Args) ([]Skew, error) {
 	own := pod.Spec.TopologySpreadConstraints
 	r := resolver{features: m.features, perRevision: args.PerRevision, defaultSelector: m.DefaultSelector}
@@ -105,11 +110,12 @@ func (m *Meter) Measure(pod *v1.Pod, args Args) ([]Skew, error) {
 		if usable.taints == v1.NodeInclusionPolicyIgnore {
 			usable.taints = taintsUnset
 		}
-		if !c.hard && c.revision != nil {
-			s.Selector = c.revision
+		var replacing rollout
+		if !c.hard && c.perRevision {
+			replacing = rollouts{m.ReplicaSets, m.Deployments}.of(pod, constraints)
 		}
-		s.Usable = m.distribution(newTerm(usable, s.Selector, pod, m.index, layoutFor(m.index, reach, usable, constraints)))
-		s.AsWritten = m.distribution(newTerm(written, c.selector, pod, m.index, layoutFor(m.index, reach, written, constraints)))
+		s.Usable = m.distribution(newTerm(usable, replacing, pod, m.index, layoutFor(m.index, reach, usable, constraints)))
+		s.AsWritten = m.distribution(newTerm(written, rollout{}, pod, m.index, layoutFor(m.index, reach, written, constraints)))
 		skews[i] = s
 	}
 	return skews, nil
@@ -117,11 +123,11 @@ func (m *Meter) Measure(pod *v1.Pod, args Args) ([]Skew, error) {
 
 func (m *Meter) distribution(t term) Distribution {
 	l := t.tally.layout
-	if l.usableDomains == 0 {
+	if l.countedDomains == 0 {
 		return Distribution{}
 	}
 	names := m.namesOf(l, t.key)
-	d := Distribution{Domains: int(l.usableDomains), Pods: make(map[string]int32, len(t.tally.pods)), Least: t.tally.least(nil)}
+	d := Distribution{Domains: int(l.countedDomains), Pods: make(map[string]int32, len(t.tally.pods)), Least: t.tally.least(nil)}
 	fullest := domainID(slices.Index(l.domainStanding, usable))
 	for domain, pods := range t.tally.pods {
 		d.Pods[names[domain]] = pods

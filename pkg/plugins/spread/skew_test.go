@@ -67,6 +67,16 @@ func TestMeter(t *testing.T) {
 		assert.Equal(t, []int32{2, 0}, []int32{skews[0].Usable.Skew, skews[1].Usable.Skew})
 	})
 
+	t.Run("perRevision counts a sibling Deployment", func(t *testing.T) {
+		pods := webOn("a1 a1 b1 b1")
+		for i, deployment := range []string{"web", "web", "canary", "canary"} {
+			ofDeployment(deployment, deployment, pods[i])
+		}
+		skews, err := NewMeter(nodes, pods).Measure(ofRevision("web", new(world).web(over(zoneKey, 1, soft))), Args{PerRevision: true})
+		require.NoError(t, err)
+		assert.Equal(t, map[string]int32{"A": 2, "B": 2}, skews[0].Usable.Pods)
+	})
+
 	t.Run("listed defaults are measured, and the system's are not", func(t *testing.T) {
 		m := NewMeter(nodes, pods)
 		m.DefaultSelector = func(pod *v1.Pod) labels.Selector { return labels.SelectorFromSet(pod.Labels) }

@@ -31,6 +31,7 @@ type state struct {
 type cycle struct {
 	index *index
 	nodes []fwk.NodeInfo
+	waits waits
 	// nominated are the pods that the terms already expect.
 	nominated sets.Set[types.UID]
 	// tiers are the plan's, before any AddPod. The probe and Filter must rank nodes alike.
@@ -85,13 +86,26 @@ func (pl *Plugin) newState(ctx context.Context, cs fwk.CycleState, pod *v1.Pod, 
 	ix := pl.index
 	if cs.IsPodGroupSchedulingCycle() {
 		// A pod group's cycle assumes pods in the snapshot without changing generations.
-		ix = newIndex(pl.ranks)
+		ix = newIndex()
 	}
 	ix.sync(nodes)
 
+	storage := pl.volumes.of(pod, constraints)
+	waits := newWaits(pl.args, pod, storage.choosesForGood)
+	for i := range constraints {
+		c := &constraints[i]
+		c.confined = storage.confines(c, ix.nodes)
+		if c.hard && c.taints == taintsUnset {
+			c.awaited = waits.awaited(reach.now)
+		}
+	}
+
 	s := &state{
-		plan:  newPlan(ix, pod, reach, constraints, !constraints[0].system && pl.enforces(cs, pod)),
-		cycle: &cycle{index: ix, nodes: nodes},
+		plan:  newPlan(ix, pod, reach, constraints, pl.rollouts.of(pod, constraints), !constraints[0].system && pl.enforces(cs, pod)),
+		cycle: &cycle{index: ix, nodes: nodes, waits: waits},
+	}
+	if s.tieBreak && pl.args.Packing {
+		s.scored = nil
 	}
 	if len(s.hard)+len(s.tiers) > 0 {
 		s.expect(pl.nominees.ahead(pod, ix, nodes))

@@ -31,9 +31,9 @@ type view struct {
 // the last resort, as it is in upstream's score.
 const outside = math.MaxInt32
 
-func newTerm(c constraint, selector labels.Selector, pod *v1.Pod, ix *index, l *layout) term {
-	t := term{constraint: c, tally: ix.tally(group{namespace: pod.Namespace, selector: selector}, l)}
-	if selector.Matches(labels.Set(pod.Labels)) {
+func newTerm(c constraint, r rollout, pod *v1.Pod, ix *index, l *layout) term {
+	t := term{constraint: c, tally: ix.tally(group{namespace: pod.Namespace, selector: c.selector, rollout: r}, l)}
+	if c.selector.Matches(labels.Set(pod.Labels)) {
 		t.self = 1
 	}
 	t.bound = t.view(nil)
@@ -42,7 +42,7 @@ func newTerm(c constraint, selector labels.Selector, pod *v1.Pod, ix *index, l *
 }
 
 func (t *term) view(shifts counter[domainID]) view {
-	if l := t.tally.layout; l.usableDomains+l.downDomains < t.minDomains {
+	if l := t.tally.layout; l.countedDomains+l.downDomains < t.minDomains {
 		return view{shifts: shifts}
 	}
 	return view{shifts: shifts, floor: t.tally.least(shifts)}
@@ -104,7 +104,7 @@ func (t *term) holds(domain domainID) bool {
 // excess is the number of pods by which the pod, on the node, would pass maxSkew.
 func (t *term) excess(node *nodeEntry) int {
 	l := t.tally.layout
-	if l.usableDomains == 0 {
+	if l.countedDomains == 0 {
 		return 0
 	}
 	if l.nodeStanding[node.position] != usable {
@@ -127,7 +127,7 @@ type plan struct {
 	hard []term
 	// tiers rank the nodes by their excess under each term in turn. The first promised of them
 	// are the pod's soft constraints, in its order. The rest only break ties, and come from
-	// perRevision: a hard constraint within the revision, then a soft one across revisions.
+	// perRevision: a hard constraint over the pods that will stay, then a soft one over all.
 	tiers    []term
 	promised int
 	// scored terms make the score. For a pod with only hard constraints they are those, and the
@@ -136,34 +136,39 @@ type plan struct {
 	tieBreak bool
 }
 
-func newPlan(ix *index, pod *v1.Pod, reach *podReach, constraints []constraint, enforce bool) plan {
+// newPlan measures the constraints. r is the pod's rollout, if that replaces other pods.
+func newPlan(ix *index, pod *v1.Pod, reach *podReach, constraints []constraint, r rollout, enforce bool) plan {
 	var p plan
-	var hardInRevision, softAcrossRevisions, all []term
+	var hardOverStaying, softOverAll, all []term
 	for _, c := range constraints {
-		l := layoutFor(ix, reach, c, constraints)
-		asWritten := newTerm(c, c.selector, pod, ix, l)
-		inRevision := asWritten
-		if c.revision != nil {
-			inRevision = newTerm(c, c.revision, pod, ix, l)
+		if c.confined {
+			continue
 		}
-		all = append(all, inRevision)
+		l := layoutFor(ix, reach, c, constraints)
+		asWritten := newTerm(c, rollout{}, pod, ix, l)
+		staying := asWritten
+		if c.perRevision {
+			staying = newTerm(c, r, pod, ix, l)
+		}
+		all = append(all, staying)
+		someLeave := staying.tally.total < asWritten.tally.total
 		switch {
 		case c.hard:
 			p.hard = append(p.hard, asWritten)
-			if c.revision != nil {
-				hardInRevision = append(hardInRevision, inRevision)
+			if someLeave {
+				hardOverStaying = append(hardOverStaying, staying)
 			}
-		case c.revision != nil:
-			softAcrossRevisions = append(softAcrossRevisions, asWritten)
+		case someLeave:
+			softOverAll = append(softOverAll, asWritten)
 			fallthrough
 		default:
-			p.scored = append(p.scored, inRevision)
+			p.scored = append(p.scored, staying)
 		}
 	}
 	if enforce {
-		p.tiers, p.promised = slices.Concat(p.scored, hardInRevision, softAcrossRevisions), len(p.scored)
+		p.tiers, p.promised = slices.Concat(p.scored, hardOverStaying, softOverAll), len(p.scored)
 	} else {
-		p.scored = append(p.scored, hardInRevision...)
+		p.scored = append(p.scored, hardOverStaying...)
 	}
 	if len(p.scored) == 0 {
 		p.scored, p.tieBreak = all, true
@@ -175,7 +180,7 @@ func newPlan(ix *index, pod *v1.Pod, reach *podReach, constraints []constraint, 
 // the same kind. If that leaves a soft constraint no domain, as with spread by zone and host in a
 // cluster without zones, the constraint is taken on its own.
 func layoutFor(ix *index, reach *podReach, c constraint, all []constraint) *layout {
-	alone := domainRule{key: c.key, honorAffinity: c.honorAffinity, taints: c.taints, reach: reach}
+	alone := domainRule{key: c.key, honorAffinity: c.honorAffinity, taints: c.taints, awaited: c.awaited, reach: reach}
 	together := alone
 	for _, other := range all {
 		if !c.system && other.hard == c.hard && other.key != c.key {
@@ -183,7 +188,7 @@ func layoutFor(ix *index, reach *podReach, c constraint, all []constraint) *layo
 		}
 	}
 	l := ix.layout(together)
-	if l.usableDomains == 0 && !c.hard {
+	if l.countedDomains == 0 && !c.hard {
 		return ix.layout(alone)
 	}
 	return l

@@ -3,6 +3,7 @@ package spread
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes/fake"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -71,6 +73,12 @@ func (q *fakeQueue) Activate(_ klog.Logger, pods map[string]*v1.Pod) {
 	for _, pod := range pods {
 		q.activated = append(q.activated, pod.Name)
 	}
+}
+
+func (q *fakeQueue) retried() []string {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return slices.Clone(q.activated)
 }
 
 func newWorld(t testing.TB, args string, extenders ...fwk.Extender) *world {
@@ -177,11 +185,13 @@ func (w *world) web(constraints ...v1.TopologySpreadConstraint) *v1.Pod {
 	return pod
 }
 
-// ofRevision makes the pod one of a Deployment's.
-func ofRevision(hash string, pod *v1.Pod) *v1.Pod {
+// ofRevision makes the pod one of the Deployment web's.
+func ofRevision(hash string, pod *v1.Pod) *v1.Pod { return ofDeployment("web", hash, pod) }
+
+func ofDeployment(name, hash string, pod *v1.Pod) *v1.Pod {
 	pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey] = hash
 	pod.OwnerReferences = []metav1.OwnerReference{{
-		APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "web-" + hash, UID: types.UID(hash), Controller: ptr.To(true),
+		APIVersion: "apps/v1", Kind: "ReplicaSet", Name: name + "-" + hash, UID: types.UID(hash), Controller: ptr.To(true),
 	}}
 	return pod
 }
@@ -189,7 +199,13 @@ func ofRevision(hash string, pod *v1.Pod) *v1.Pod {
 func (w *world) addNodes(nodes ...*v1.Node) {
 	for _, n := range nodes {
 		w.cache.AddNode(w.logger, n)
+		w.store(w.informers.Core().V1().Nodes().Informer(), n)
 	}
+}
+
+// store shows an object to the plugin's listers.
+func (w *world) store(informer cache.SharedIndexInformer, object runtime.Object) {
+	require.NoError(w.t, informer.GetStore().Add(object))
 }
 
 func (w *world) bind(pod *v1.Pod, node string) *v1.Pod {
