@@ -55,8 +55,9 @@ func addCleanupCommand(root *cobra.Command) {
 	cmd := &cobra.Command{
 		Use:   "cleanup",
 		Short: "Remove the autoscaler signal from all nodes",
-		Long: `Remove the autoscaler signal from all nodes: Evenkeel's taint, and the karpenter.sh/do-not-disrupt
-annotation where Evenkeel set it.
+		Long: `Remove the autoscaler signal from all nodes: Evenkeel's taint, and the annotations
+karpenter.sh/do-not-disrupt and cluster-autoscaler.kubernetes.io/scale-down-disabled where Evenkeel
+set them.
 
 It first waits until the scheduler can no longer signal: until nobody holds its lease, or its
 service account may not patch nodes.`,

@@ -37,7 +37,9 @@ density:
   # true taints the full nodes that pods wait for, so that an autoscaler adds one, and lets the
   # scheduler patch nodes. Unset is off, but on a cluster with Karpenter you have to choose.
   signalAutoscaler: null
+  # Signalled nodes are kept from being drained for consolidation or scale-down, unless these allow it.
   allowKarpenterDisruption: false
+  allowClusterAutoscalerScaleDown: false
   rules: []
 
 # The args of LeastHarmPreemption: docs/preemption.md.

@@ -139,6 +139,7 @@ data:
           displacePlaceholders: true
         name: LeastHarmPreemption
       - args:
+          allowClusterAutoscalerScaleDown: false
           allowKarpenterDisruption: false
           maxStarting: 0
           mode: Enforce
@@ -185,7 +186,7 @@ spec:
         app.kubernetes.io/instance: evenkeel
         app.kubernetes.io/name: evenkeel
       annotations:
-        checksum/config: 519a1f29bc4dc7e468f1915b1e4cb4eadccf5018eb6af7bf9072e5a374906303
+        checksum/config: ea3795e2f42d4bc253e6efd06f56e791155bcc92df8ff97fd591e2dea5f8b2f8
     spec:
       serviceAccountName: evenkeel
       priorityClassName: "system-cluster-critical"

@@ -96,12 +96,16 @@ func TestChartCleanupCommand(t *testing.T) {
 		c := cluster.For(t)
 		holdLease(t, wellknown.SchedulerName, time.Now().Add(-2*time.Hour))
 		c.CreateNodes(tc.Node("both", tc.Master(), full, protected, annotated), tc.Node("yielding", protected, annotated), tc.Node("users", full, annotated))
+		c.CreateNodes(tc.Node("kept", full, withoutScaleDown, tc.NodeLabel(scaleDownLabel, "true")), tc.Node("pinned", full, protected, annotated, withoutScaleDown))
 		untouched := c.CreateNodes(tc.Node("untouched", tc.Master(), annotated))[0]
 		cleanup(t).succeeds(t)
 		assert.Zero(t, chartMarks(c.GetNode("both")))
 		assert.Equal(t, untouched.Spec.Taints, c.GetNode("both").Spec.Taints)
 		assert.Zero(t, chartMarks(c.GetNode("yielding")))
 		assert.Equal(t, [3]bool{false, false, true}, chartMarks(c.GetNode("users")))
+		assert.Empty(t, c.GetNode("kept").Annotations)
+		assert.NotContains(t, c.GetNode("kept").Labels, scaleDownLabel)
+		assert.Equal(t, map[string]string{scaleDownDisabled: "true"}, c.GetNode("pinned").Annotations, "only Karpenter's annotation was ours")
 		assert.Equal(t, untouched.ResourceVersion, c.GetNode("untouched").ResourceVersion)
 	})
 

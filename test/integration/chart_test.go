@@ -88,7 +88,7 @@ func TestChartPassesEveryArg(t *testing.T) {
 			"defaultingType": "List", "defaultConstraints": [{"maxSkew": 2, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}]}`},
 		{"density", density.Name, reflect.TypeFor[density.Args](), `{"mode": "Warn", "maxPods": 80, "podsPerCore": 10, "maxStarting": 5, "packing": false,
 			"reserved": {"cpu": 0.5, "memory": 2147483648}, "signalAutoscaler": true, "allowKarpenterDisruption": true,
-			"rules": [{"nodeSelector": {}, "maxPods": 30, "reserved": {"memory": "2Gi"}}]}`},
+			"allowClusterAutoscalerScaleDown": true, "rules": [{"nodeSelector": {}, "maxPods": 30, "reserved": {"memory": "2Gi"}}]}`},
 		{"preemption", preemption.Name, reflect.TypeFor[preemption.Args](), `{"budgetOverridePriority": 1000000000, "displacePlaceholders": false}`},
 	}
 	values := `

@@ -26,7 +26,16 @@ import (
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
 
-const signalOn = "{signalAutoscaler: true}"
+const (
+	signalOn = "{signalAutoscaler: true}"
+	// scaleDownDisabled is cluster-autoscaler's annotation, and scaleDownLabel says that Evenkeel set it.
+	scaleDownDisabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+	scaleDownLabel    = "evenkeel.dev/scale-down-disabled"
+)
+
+func withoutScaleDown(node *v1.Node) {
+	metav1.SetMetaDataAnnotation(&node.ObjectMeta, scaleDownDisabled, "true")
+}
 
 var signalTaint = tc.Taint(wellknown.FullTaint, v1.TaintEffectNoSchedule)
 
@@ -53,6 +62,7 @@ func TestDensitySignalComesHoldsAndGoes(t *testing.T) {
 	waitSignal(c, "full", true)
 	signalled := c.GetNode("full")
 	assert.Equal(t, append(created[0].Spec.Taints, v1.Taint{Key: wellknown.FullTaint, Effect: v1.TaintEffectNoSchedule}), signalled.Spec.Taints)
+	assert.Equal(t, map[string]string{scaleDownDisabled: "true"}, signalled.Annotations)
 
 	// Waiting pods take each freed slot in spite of the taint.
 	for waiting := 6; waiting > 2; waiting-- {
@@ -67,6 +77,8 @@ func TestDensitySignalComesHoldsAndGoes(t *testing.T) {
 	c.UpdateNode("full", cappedAt(4))
 	waitSignal(c, "full", false)
 	assert.Equal(t, created[0].Spec.Taints, c.GetNode("full").Spec.Taints)
+	assert.Equal(t, created[0].Annotations, c.GetNode("full").Annotations)
+	assert.NotContains(t, c.GetNode("full").Labels, scaleDownLabel)
 	assert.Equal(t, created[1].ResourceVersion, c.GetNode("unrelated").ResourceVersion)
 	assert.Empty(t, c.Events("", "AutoscalerBlind"))
 }
@@ -144,13 +156,17 @@ func TestDensitySignalledNodesAllowDaemonSetRollouts(t *testing.T) {
 
 func TestDensityRestartLeavesNoStaleSignal(t *testing.T) {
 	c := tc.New(t)
-	c.CreateNodes(tc.Node("wanted", cappedAt(1), tc.NodeLabel("pool", "web"), signalTaint), tc.Node("roomy", signalTaint), tc.Node("unwanted", cappedAt(1), signalTaint))
+	c.CreateNodes(tc.Node("wanted", cappedAt(1), tc.NodeLabel("pool", "web"), signalTaint),
+		tc.Node("roomy", signalTaint, withoutScaleDown, tc.NodeLabel(scaleDownLabel, "true")), tc.Node("unwanted", cappedAt(1), signalTaint, withoutScaleDown))
 	c.CreateRunningPods(time.Now(), tc.Pod("a", tc.OnNode("wanted")), tc.Pod("b", tc.OnNode("unwanted")))
 	c.CreatePods(tc.Pod("waiting", tc.NodeSelector("pool", "web")))
 	sched := startDensity(c, signalOn)
 	waitSignal(c, "roomy", false)
 	waitSignal(c, "unwanted", false)
 	waitSignal(c, "wanted", true)
+	assert.NotContains(t, c.GetNode("roomy").Annotations, scaleDownDisabled)
+	assert.Contains(t, c.GetNode("unwanted").Annotations, scaleDownDisabled, "a user set it")
+	assert.Contains(t, c.GetNode("wanted").Annotations, scaleDownDisabled)
 	sched.Stop()
 
 	sched = asStockScheduler(t, c).StartEvenkeel("")
@@ -160,6 +176,7 @@ func TestDensityRestartLeavesNoStaleSignal(t *testing.T) {
 
 	c.StartEvenkeel("")
 	waitSignal(c, "wanted", false)
+	assert.NotContains(t, c.GetNode("wanted").Annotations, scaleDownDisabled)
 }
 
 func TestDensityDocumentedCommandRemovesEverySignal(t *testing.T) {

@@ -33,6 +33,8 @@ type Args struct {
 	SignalAutoscaler bool `json:"signalAutoscaler,omitempty"`
 	// AllowKarpenterDisruption leaves karpenter.sh/do-not-disrupt off the nodes that are signalled.
 	AllowKarpenterDisruption bool `json:"allowKarpenterDisruption,omitempty"`
+	// AllowClusterAutoscalerScaleDown leaves cluster-autoscaler.kubernetes.io/scale-down-disabled off them.
+	AllowClusterAutoscalerScaleDown bool `json:"allowClusterAutoscalerScaleDown,omitempty"`
 	// Packing keeps the score from preferring emptier nodes. A profile that packs turns it on.
 	Packing bool `json:"packing,omitempty"`
 	// Rules are tried in order. The first that matches a node overrides the settings that it sets.

@@ -12,53 +12,81 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 )
 
-const (
-	karpenterPoolLabel = "karpenter.sh/nodepool"
-	doNotDisrupt       = "karpenter.sh/do-not-disrupt"
-	// protectedLabel says that the node's doNotDisrupt annotation is ours to remove.
-	protectedLabel = "evenkeel.dev/protected"
+const karpenterPoolLabel = "karpenter.sh/nodepool"
+
+// protection is a node annotation that keeps one autoscaler from draining a full node into room
+// that other nodes only seem to have. Users set the same annotations, so each has a label of its
+// own, which says that Evenkeel set the annotation and may remove it.
+type protection struct{ annotation, label string }
+
+var (
+	fromKarpenter         = protection{annotation: "karpenter.sh/do-not-disrupt", label: "evenkeel.dev/protected"}
+	fromClusterAutoscaler = protection{annotation: "cluster-autoscaler.kubernetes.io/scale-down-disabled", label: "evenkeel.dev/scale-down-disabled"}
 )
+
+func (p protection) setByUs(node *v1.Node) bool {
+	return metav1.HasLabel(node.ObjectMeta, p.label)
+}
+
+func (p protection) setByOthers(node *v1.Node) bool {
+	return metav1.HasAnnotation(node.ObjectMeta, p.annotation) && !p.setByUs(node)
+}
 
 // marks is all that the signal writes to a node.
 type marks struct {
 	// tainted keeps an autoscaler from counting on room on the node.
 	tainted bool
-	// protected keeps Karpenter from draining the node into room that other nodes only seem to have.
-	protected bool
+	// noDisruption is the protection from Karpenter, and noScaleDown that from cluster-autoscaler.
+	noDisruption, noScaleDown bool
 }
 
 func marksOn(node *v1.Node) marks {
-	_, protected := node.Labels[protectedLabel]
-	return marks{tainted: isSignalled(node), protected: protected}
+	return marks{tainted: isSignalled(node), noDisruption: fromKarpenter.setByUs(node), noScaleDown: fromClusterAutoscaler.setByUs(node)}
 }
 
-// protectable is false where Karpenter has no say, or somebody else has set its annotation.
-func protectable(node *v1.Node) bool {
-	_, managed := node.Labels[karpenterPoolLabel]
-	_, annotated := node.Annotations[doNotDisrupt]
-	return managed && (!annotated || marksOn(node).protected)
+func (m marks) protected() bool { return m.noDisruption || m.noScaleDown }
+
+// applicableTo leaves out the protection from an autoscaler that does not manage the node, and one
+// whose annotation somebody else has set. cluster-autoscaler does not label its nodes, so any node
+// that is not Karpenter's may be one of them.
+func (m marks) applicableTo(node *v1.Node) marks {
+	karpenters := metav1.HasLabel(node.ObjectMeta, karpenterPoolLabel)
+	m.noDisruption = m.noDisruption && karpenters && !fromKarpenter.setByOthers(node)
+	m.noScaleDown = m.noScaleDown && !karpenters && !fromClusterAutoscaler.setByOthers(node)
+	return m
 }
 
 // patch returns a merge patch that gives node these marks. It has to replace the whole list of
 // taints, so it carries the resourceVersion: the API server refuses it if anyone has changed the
-// node since, and no other taint is ever lost or brought back.
+// node since, and no other taint or annotation is ever lost or brought back.
 func (m marks) patch(node *v1.Node) ([]byte, error) {
 	metadata := map[string]any{"resourceVersion": node.ResourceVersion}
-	patch, has := map[string]any{"metadata": metadata}, marksOn(node)
-	if m.tainted != has.tainted {
+	patch := map[string]any{"metadata": metadata}
+	if m.tainted != isSignalled(node) {
 		taints := slices.DeleteFunc(slices.Clone(node.Spec.Taints), isFullTaint)
 		if m.tainted {
 			taints = append(taints, fullTaint)
 		}
 		patch["spec"] = map[string][]v1.Taint{"taints": taints}
 	}
-	if m.protected != has.protected {
-		var value *string
-		if m.protected {
-			value = new("true")
+	labels, annotations := map[string]*string{}, map[string]*string{}
+	for p, wanted := range map[protection]bool{fromKarpenter: m.noDisruption, fromClusterAutoscaler: m.noScaleDown} {
+		switch {
+		case wanted == p.setByUs(node):
+		case wanted:
+			labels[p.label], annotations[p.annotation] = new("true"), new("true")
+		case node.Annotations[p.annotation] == "true":
+			labels[p.label], annotations[p.annotation] = nil, nil
+		default:
+			// Somebody has changed the annotation, which makes it theirs.
+			labels[p.label] = nil
 		}
-		metadata["labels"] = map[string]*string{protectedLabel: value}
-		metadata["annotations"] = map[string]*string{doNotDisrupt: value}
+	}
+	if len(labels) > 0 {
+		metadata["labels"] = labels
+	}
+	if len(annotations) > 0 {
+		metadata["annotations"] = annotations
 	}
 	return json.Marshal(patch)
 }
@@ -72,9 +100,9 @@ func (m marks) write(ctx context.Context, nodes corev1client.NodeInterface, node
 	return err
 }
 
-// RemoveSignal takes the autoscaler signal off a node: the taint, and the protection from Karpenter
-// if it is ours. It reports whether there was any. A stale copy of the node will do, but a scheduler
-// that is still signalling puts the signal back.
+// RemoveSignal takes the autoscaler signal off a node: the taint, and the protection from
+// autoscalers if it is ours. It reports whether there was any. A stale copy of the node will do,
+// but a scheduler that is still signalling puts the signal back.
 func RemoveSignal(ctx context.Context, nodes corev1client.NodeInterface, node *v1.Node) (removed bool, err error) {
 	for marksOn(node) != (marks{}) {
 		err = marks{}.write(ctx, nodes, node)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
@@ -104,10 +105,12 @@ func (s *signaller) review(view *nodeView, record *nodeRecord, profiles []*plugi
 	r.reviewed = true
 
 	var signalling *plugin
-	protect := false
+	// allowed has the protections that some profile asks for.
+	var allowed marks
 	for _, pl := range profiles {
 		if pl.args.SignalAutoscaler && pl.args.Mode != ModeWarn {
-			protect = protect || !pl.args.AllowKarpenterDisruption
+			allowed.noDisruption = allowed.noDisruption || !pl.args.AllowKarpenterDisruption
+			allowed.noScaleDown = allowed.noScaleDown || !pl.args.AllowClusterAutoscalerScaleDown
 			if signalling == nil || pl.rulesFor(view.node).Cap < signalling.rulesFor(view.node).Cap {
 				signalling = pl
 			}
@@ -121,12 +124,16 @@ func (s *signaller) review(view *nodeView, record *nodeRecord, profiles []*plugi
 		}
 		return
 	}
-	// Otherwise every change of leader would let Karpenter drain the full nodes once.
-	if first && has.protected {
+	// Otherwise every change of leader would let an autoscaler drain the full nodes once.
+	if first && has.protected() {
 		r.keptFor = signalling
 	}
-	want := s.wanted(view, record, now)
-	want.protected = want.protected && protect && protectable(view.node)
+	var want marks
+	tainted, protected := s.wanted(view, record, now)
+	if protected && worthProtecting(view, signalling) {
+		want = allowed.applicableTo(view.node)
+	}
+	want.tainted = tainted
 	if want != has {
 		s.request(name, taintChange{marks: want, reporter: signalling})
 	} else {
@@ -134,7 +141,21 @@ func (s *signaller) review(view *nodeView, record *nodeRecord, profiles []*plugi
 	}
 }
 
-func (s *signaller) wanted(view *nodeView, record *nodeRecord, now time.Time) marks {
+// worthProtecting is false for a node that an autoscaler is right to remove: one that has failed,
+// is cordoned or closed by its cap, or holds no pod that a cap could refuse elsewhere. Such a node
+// may never drop below its cap, so its protection would last for ever.
+func worthProtecting(view *nodeView, pl *plugin) bool {
+	node := view.node
+	failed := slices.ContainsFunc(node.Status.Conditions, func(c v1.NodeCondition) bool {
+		return c.Type == v1.NodeReady && c.Status != v1.ConditionTrue
+	})
+	return !failed && !node.Spec.Unschedulable && pl.rulesFor(node).Cap > len(view.daemons) &&
+		slices.ContainsFunc(view.bound, func(pod *v1.Pod) bool { return !Exempt(pod) })
+}
+
+// wanted says which marks the node needs. A node that is no longer full keeps those that it has for
+// a moment, and gets no new one.
+func (s *signaller) wanted(view *nodeView, record *nodeRecord, now time.Time) (tainted, protected bool) {
 	name, r := view.node.Name, &record.signal
 	var claims []*claim
 	for c := range s.open {
@@ -144,7 +165,7 @@ func (s *signaller) wanted(view *nodeView, record *nodeRecord, now time.Time) ma
 	}
 	if len(claims) == 0 && r.keptFor == nil && !s.marked.Has(name) {
 		*r = signalRecord{reviewed: true}
-		return marks{}
+		return false, false
 	}
 
 	full := s.isFull(view, r, claims, now)
@@ -152,13 +173,14 @@ func (s *signaller) wanted(view *nodeView, record *nodeRecord, now time.Time) ma
 		r.unneededSince = time.Time{}
 	} else if !s.marked.Has(name) || !s.lingers(name, r, len(claims) > 0, now) {
 		r.keptFor = nil
-		return marks{}
+		return false, false
 	}
 	blocker := s.blocker(view, record, now)
 	if blocker != nil && full && len(claims) > 0 {
 		s.reportBlocker(claims[0].plugin, view, record, blocker, now)
 	}
-	return marks{tainted: blocker == nil && (full || isSignalled(view.node)), protected: true}
+	has := marksOn(view.node)
+	return blocker == nil && (full || has.tainted), full || has.protected()
 }
 
 // isFull asks the same rules as Filter, about the pods that are bound.

@@ -257,7 +257,8 @@ func TestNewLeaderKeepsOnlyTaintsThatAPodWaitsFor(t *testing.T) {
 	f.refuse(newPod("p"), map[string]*fwk.Status{"unwanted": refusedBy("NodeAffinity"), "roomy": refusedBy("NodeAffinity")})
 	f.pass(time.Second)
 	assert.Equal(t, []bool{true, false, false}, []bool{f.signalled("wanted"), f.signalled("unwanted"), f.signalled("roomy")})
-	assert.Equal(t, 2, f.patches())
+	assert.True(t, marksOn(f.node("wanted")).noScaleDown)
+	assert.Equal(t, 3, f.patches(), "one write for each node")
 }
 
 func TestWithTheSignalOffLeftoversAreClearedOnce(t *testing.T) {
@@ -348,55 +349,4 @@ func TestPodIsWarnedOnceIfNoAutoscalerWillHelp(t *testing.T) {
 			}
 		})
 	}
-}
-
-func TestKarpenterNodesAreProtectedWhileFull(t *testing.T) {
-	for name, tt := range map[string]struct {
-		args                  string
-		labels, annotations   map[string]string
-		whileFull, afterwards string
-	}{
-		"by default":                 {signalArgs, map[string]string{karpenterPoolLabel: "a"}, nil, "true", ""},
-		"unless it is turned off":    {"{signalAutoscaler: true, maxPods: 2, allowKarpenterDisruption: true}", map[string]string{karpenterPoolLabel: "a"}, nil, "", ""},
-		"but no other node":          {signalArgs, nil, nil, "", ""},
-		"and a user's value is kept": {signalArgs, map[string]string{karpenterPoolLabel: "a"}, map[string]string{doNotDisrupt: "true"}, "true", "true"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			f, node, pod := newFixture(t, tt.args), newNode("n", tt.labels), newPod("p")
-			node.Annotations = tt.annotations
-			f.put(node)
-			f.fill("n", 2)
-			f.refuse(pod, nil)
-			f.pass(time.Minute)
-			require.True(t, f.signalled("n"))
-			assert.Equal(t, tt.whileFull, f.node("n").Annotations[doNotDisrupt])
-
-			f.put(newDaemonSet("agent"))
-			f.pass(0)
-			require.False(t, f.signalled("n"))
-			assert.Equal(t, tt.whileFull, f.node("n").Annotations[doNotDisrupt], "a DaemonSet's rollout must not start a drain")
-
-			f.remove(pod)
-			f.pass(0)
-			f.pass(settleTime)
-			assert.Equal(t, tt.afterwards, f.node("n").Annotations[doNotDisrupt])
-			assert.NotContains(t, f.node("n").Labels, protectedLabel)
-		})
-	}
-}
-
-func TestNewLeaderKeepsProtectedNodesThatAreStillFull(t *testing.T) {
-	f := newFixture(t, signalArgs)
-	for name, pods := range map[string]int{"full": 2, "roomy": 1} {
-		node := withTaints(newNode(name, map[string]string{karpenterPoolLabel: "a", protectedLabel: "true"}), fullTaint)
-		node.Annotations = map[string]string{doNotDisrupt: "true"}
-		f.put(node)
-		f.fill(name, pods)
-	}
-	f.StartLeading()
-	f.pass(0)
-	f.pass(handoverTime)
-	assert.Equal(t, marks{tainted: true, protected: true}, marksOn(f.node("full")))
-	assert.Zero(t, marksOn(f.node("roomy")))
-	assert.Empty(t, f.node("roomy").Annotations)
 }

@@ -9,6 +9,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
+
+	"evenkeel.dev/evenkeel/pkg/plugins/internal/eventnote"
 )
 
 const (
@@ -90,7 +92,8 @@ func (w *taintWriter) process(ctx context.Context, name string) {
 }
 
 func (w *taintWriter) write(ctx context.Context, node *v1.Node, want marks) error {
-	if marksOn(node) == want {
+	// A user may have annotated the node since the change was requested.
+	if want = want.applicableTo(node); marksOn(node) == want {
 		return nil
 	}
 	action := "remove"
@@ -111,9 +114,11 @@ func (w *taintWriter) reportForbidden(node *v1.Node, change taintChange) {
 	note := "PodDensity signalAutoscaler needs permission to patch nodes, and cannot update this node's taint"
 	if change.leftover {
 		note = fmt.Sprintf("PodDensity signalAutoscaler is off, and the scheduler may not remove the taint that it left. Run: kubectl taint node %s %s-", node.Name, fullTaint.Key)
-		if marksOn(node).protected {
-			note += fmt.Sprintf("; kubectl annotate node %[1]s %[2]s-; kubectl label node %[1]s %[3]s-", node.Name, doNotDisrupt, protectedLabel)
+		for _, p := range []protection{fromKarpenter, fromClusterAutoscaler} {
+			if p.setByUs(node) {
+				note += fmt.Sprintf("; kubectl annotate node %[1]s %[2]s-; kubectl label node %[1]s %[3]s-", node.Name, p.annotation, p.label)
+			}
 		}
 	}
-	change.reporter.warn(node, eventSignalForbidden, note)
+	change.reporter.warn(node, eventSignalForbidden, eventnote.Fit(note))
 }
