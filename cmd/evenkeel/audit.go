@@ -29,6 +29,7 @@ Checks:
   node-max-pods           kubelets advertise more pods than the cap
   node-no-reservation     a node keeps nothing for the system
   autoscaler-blind        pods wait on a cap that an autoscaler cannot see
+  autoscaler-disagrees    pods wait on a spread that an autoscaler counts otherwise
   pod-untolerated         a pod is Pending only for taints
   pod-no-scheduler        a pod waits for a scheduler that nobody runs
   critical-no-budget      a high-priority workload has no disruption budget

@@ -60,6 +60,7 @@ var checks = []check{
 	{"node-max-pods", nodesOnly, (*auditor).nodeMaxPods},
 	{"node-no-reservation", nodesOnly, (*auditor).nodeNoReservation},
 	{"autoscaler-blind", nodesAndPods, (*auditor).autoscalerBlind},
+	{"autoscaler-disagrees", nodesAndPods, (*auditor).autoscalerDisagrees},
 	{"pod-untolerated", nodesAndPods, (*auditor).podUntolerated},
 	{"pod-no-scheduler", []snapshot.Kind{snapshot.Pods}, (*auditor).podNoScheduler},
 	{"critical-no-budget", nil, (*auditor).criticalNoBudget},

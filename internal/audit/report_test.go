@@ -40,9 +40,9 @@ func TestHealthyClusterPassesEveryCheck(t *testing.T) {
 	report := w.audit(t)
 	assert.Empty(t, report.Findings)
 	assert.Empty(t, report.Skipped)
-	assert.Len(t, report.Checks, 11)
+	assert.Len(t, report.Checks, 12)
 	assert.Contains(t, string(written(t, WriteJSON, report)), `"findings": []`)
-	assert.Contains(t, string(written(t, WriteTable, report)), "No findings. Checks: 11 passed, 0 failed, 0 skipped.")
+	assert.Contains(t, string(written(t, WriteTable, report)), "No findings. Checks: 12 passed, 0 failed, 0 skipped.")
 }
 
 func TestNamespaceKeepsItsOwnFindingsAndTheNodes(t *testing.T) {

@@ -41,9 +41,11 @@ const (
 const instanceTypes = `[{
 	"name": "m7a.4xlarge", "architecture": "amd64", "operatingSystems": ["linux"],
 	"resources": {"cpu": "16", "memory": "64Gi", "ephemeral-storage": "20Gi", "pods": "%d"},
-	"offerings": [{"Price": 1, "Available": true, "Requirements": [
-		{"key": "karpenter.sh/capacity-type", "operator": "In", "values": ["on-demand"]},
-		{"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["a"]}]}]}]`
+	"offerings": [%s]}]`
+
+const zoneOffering = `{"Price": 1, "Available": true, "Requirements": [
+	{"key": "karpenter.sh/capacity-type", "operator": "In", "values": ["on-demand"]},
+	{"key": "topology.kubernetes.io/zone", "operator": "In", "values": [%q]}]}`
 
 const nodePool = `
 apiVersion: karpenter.sh/v1
@@ -83,9 +85,9 @@ func moduleDir(t *testing.T, module string) string {
 	return strings.TrimSpace(string(dir))
 }
 
-// newKarpenterCluster returns once one node that advertises that many pods is up, and 300 small
-// pods have been asked for.
-func newKarpenterCluster(t *testing.T, advertised int, policy, densityArgs string) *karpenterCluster {
+// startKarpenter returns a cluster without nodes. Those that Karpenter adds in the zones advertise
+// that many pods.
+func startKarpenter(t *testing.T, advertised int, policy, densityArgs string, zones ...string) *karpenterCluster {
 	t.Helper()
 	k := &karpenterCluster{Cluster: tc.New(t), t: t}
 	k.dynamic = dynamic.NewForConfigOrDie(k.Config)
@@ -111,9 +113,20 @@ func newKarpenterCluster(t *testing.T, advertised int, policy, densityArgs strin
 	}
 	startPeer(t, k.Cluster, "kwok", nil, kwokArgs...)
 	types := filepath.Join(t.TempDir(), "instance-types.json")
-	require.NoError(t, os.WriteFile(types, fmt.Appendf(nil, instanceTypes, advertised), 0o600))
+	var offerings []string
+	for _, zone := range zones {
+		offerings = append(offerings, fmt.Sprintf(zoneOffering, zone))
+	}
+	require.NoError(t, os.WriteFile(types, fmt.Appendf(nil, instanceTypes, advertised, strings.Join(offerings, ",")), 0o600))
 	startPeer(t, k.Cluster, "karpenter", nil, "--disable-leader-election", "--instance-types-file-path", types)
+	return k
+}
 
+// newKarpenterCluster returns once one node that advertises that many pods is up, and 300 small
+// pods have been asked for.
+func newKarpenterCluster(t *testing.T, advertised int, policy, densityArgs string) *karpenterCluster {
+	t.Helper()
+	k := startKarpenter(t, advertised, policy, densityArgs, "a")
 	web := k.CreateDeployment(tc.Deployment("web", 1))
 	k.WaitReady(tc.App("web"), 1)
 	nodes := k.nodes()

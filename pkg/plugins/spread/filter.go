@@ -140,6 +140,7 @@ func Screen(cs fwk.CycleState) func(fwk.NodeInfo) *fwk.Status {
 // must be retried and must not preempt. To any other failure it adds what the pod is waiting for.
 func (pl *Plugin) PostFilter(ctx context.Context, cs fwk.CycleState, pod *v1.Pod, _ fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
 	pl.nominees.mayChange()
+	pl.warnOfDisagreement(ctx, cs, pod)
 	s := stateOf(cs)
 	if s == nil || s.cycle == nil {
 		return nil, fwk.NewStatus(fwk.Unschedulable)

@@ -57,6 +57,7 @@ type Plugin struct {
 	costs    *deletioncost.Ranker
 	nominees *nominees
 	retries  *retries
+	warnings *autoscalerWarnings
 	// lostWitnesses counts, by pod UID, the cycles that failed although the probe had found a node.
 	lostWitnesses *lru.Cache
 
@@ -95,6 +96,9 @@ func New(ctx context.Context, obj runtime.Object, handle fwk.Handle) (fwk.Plugin
 		if pl.costs, err = deletioncost.New(ctx, handle, args.DefaultConstraints); err != nil {
 			return nil, fmt.Errorf("watching deletion costs: %w", err)
 		}
+	}
+	if pl.warnings, err = newAutoscalerWarnings(ctx, handle); err != nil {
+		return nil, fmt.Errorf("watching pods for autoscaler warnings: %w", err)
 	}
 	return pl, nil
 }

@@ -1,0 +1,100 @@
+package audit
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"evenkeel.dev/evenkeel/pkg/plugins/spread"
+	"evenkeel.dev/evenkeel/pkg/wellknown"
+)
+
+// strandedPods are a workload's pods for which an autoscaler sees room. cause is that of the first.
+type strandedPods struct {
+	pods  []*v1.Pod
+	cause *spread.Disagreement
+}
+
+func (a *auditor) autoscalerDisagrees(ctx context.Context, r *recorder) {
+	if !slices.ContainsFunc(a.waiting, a.mayDisagree) {
+		return
+	}
+	stranded := map[*workload]*strandedPods{}
+	a.eachRefused(ctx, r, func(refused refusedPods) {
+		if !a.mayDisagree(refused.pods[0]) {
+			return
+		}
+		cause, err := refused.cycle.Disagreement()
+		for _, pod := range refused.pods {
+			switch w := a.workloads.byPod[pod]; {
+			case err != nil:
+				r.skipObject(podRef(pod), err.Error())
+			case cause == nil || w == nil:
+			case stranded[w] == nil:
+				stranded[w] = &strandedPods{pods: []*v1.Pod{pod}, cause: cause}
+			default:
+				stranded[w].pods = append(stranded[w].pods, pod)
+			}
+		}
+	})
+	for w, s := range stranded {
+		object := w.ref
+		if w.kind == kindPod {
+			object = podRef(s.pods[0])
+		}
+		message := fmt.Sprintf("It has %s for which an autoscaler may add no node. %s", count(len(s.pods), "Pending pod"), s.cause.Cause())
+		r.find(Critical, object, message, a.reconcileCounts(w, s))
+	}
+}
+
+// mayDisagree is false for the stock scheduler's pods, since that counts as autoscalers do. The
+// admission policy marks only Evenkeel's pods, whatever their scheduler is called.
+func (a *auditor) mayDisagree(pod *v1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, spread.HonorsTaintsHard) &&
+		(a.profiles.serve(pod) || metav1.HasAnnotation(pod.ObjectMeta, wellknown.DefaultedTaintsPolicyAnnotation))
+}
+
+// reconcileCounts returns the fix. It offers Ignore only where that would block no pod today.
+func (a *auditor) reconcileCounts(w *workload, s *strandedPods) string {
+	d := s.cause
+	fix := comment(d.Remedy())
+	if d.BySignal {
+		fix = lines(fix, comment("The signal is needless once the kubelets have the pod cap as their maxPods: see node-max-pods."))
+	} else {
+		fix = lines(fix, comment("The counts also agree once these nodes are drained or untainted: "+few(d.TaintedNodes)))
+	}
+	if !a.everyDomainUsable(s.pods[0], d.Index) {
+		return lines(fix, comment("Do not set nodeTaintsPolicy: Ignore. It would count a domain that has only tainted nodes, and block pods."))
+	}
+	fix = lines(fix, comment("With nodeTaintsPolicy: Ignore both count alike, but a domain that goes down then blocks new pods, as under the stock scheduler."))
+	index := -1
+	if w.hasTemplate() && w.template != nil {
+		// Admission may have added constraints, or the template may have changed since.
+		index = slices.IndexFunc(w.template.Spec.TopologySpreadConstraints, func(c v1.TopologySpreadConstraint) bool {
+			return c.TopologyKey == d.TopologyKey && c.WhenUnsatisfiable == v1.DoNotSchedule
+		})
+	}
+	if index < 0 {
+		return lines(fix, comment("The field cannot change on a pod. Where the pods are defined, set this in the constraint over "+d.TopologyKey+":"), "nodeTaintsPolicy: Ignore")
+	}
+	patch := w.patch(set(constraintsPath+strconv.Itoa(index)+"/nodeTaintsPolicy", v1.NodeInclusionPolicyIgnore))
+	if w.rollsOut() {
+		fix = lines(fix, comment("This rolls the pods out:"))
+	}
+	if w.kind == kindDeployment {
+		return lines(fix, patch)
+	}
+	return lines(fix, patch, comment("Then delete the Pending pods, since the field cannot change on a pod."))
+}
+
+// everyDomainUsable reports whether Ignore would add no domain to those that the pod can use.
+func (a *auditor) everyDomainUsable(pod *v1.Pod, index int) bool {
+	ignoring := pod.DeepCopy()
+	ignoring.Spec.TopologySpreadConstraints[index].NodeTaintsPolicy = new(v1.NodeInclusionPolicyIgnore)
+	skews, err := a.measure(a.meter(), ignoring)
+	return err == nil && slices.ContainsFunc(skews, func(s spread.Skew) bool { return s.Index == index && s.AsWritten.Domains == s.Usable.Domains })
+}
