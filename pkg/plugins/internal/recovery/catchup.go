@@ -2,102 +2,146 @@ package recovery
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/kubernetes"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	schedcache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
-)
 
-// unfinished selects the pods that the scheduler's informer watches.
-const unfinished = "status.phase!=" + string(v1.PodSucceeded) + ",status.phase!=" + string(v1.PodFailed)
+	"evenkeel.dev/evenkeel/pkg/plugins/internal/readback"
+)
 
 const (
 	pollEvery  = 10 * time.Millisecond
-	retryEvery = 500 * time.Millisecond
+	retryEvery = time.Second
+	// complainEvery is how often a catch-up that goes on is logged as an error.
+	complainEvery = 30 * time.Second
 )
 
-// catchUp returns once the scheduler's cache has every bind that was stored before the call. A
-// standby's watch can be far behind, above all when an API server's failure made it the leader.
-func catchUp(ctx context.Context, client kubernetes.Interface, store cache.Store, assigned schedcache.Cache) error {
-	var target string
-	var lastErr error
-	if err := wait.PollUntilContextCancel(ctx, retryEvery, true, func(ctx context.Context) (bool, error) {
-		target, lastErr = latestChange(ctx, client.CoreV1().Pods(metav1.NamespaceAll), store.LastStoreSyncResourceVersion())
-		return lastErr == nil, nil
-	}); err != nil {
-		return fmt.Errorf("reading the latest change to a pod: %w", errors.Join(lastErr, err))
-	}
-	if err := poll(ctx, func() bool { return !older(store.LastStoreSyncResourceVersion(), target) }); err != nil {
-		return fmt.Errorf("waiting for the watch of pods to reach version %s: %w", target, err)
-	}
+// catchUp brings a new leader level with the last one's binds and evictions. A standby's watch can
+// be far behind, above all when an API server's failure made it the leader.
+type catchUp struct {
+	client   corev1client.PodsGetter
+	progress *progress
+	assigned schedcache.Cache
 
-	// The informer fills its store first, and tells the scheduler afterwards.
-	pods := store.List()
-	return poll(ctx, func() bool {
-		for len(pods) > 0 && delivered(pods[0].(*v1.Pod), store, assigned) {
-			pods = pods[1:]
+	complainedAt time.Time
+}
+
+// run returns nil once the scheduler's cache has every change to a bound pod that was made before
+// the call. It fails only when ctx ends: a scheduler that gave up waiting could pass any limit.
+func (c *catchUp) run(ctx context.Context) error {
+	c.complainedAt = time.Now()
+	var changes []change
+	if err := wait.PollUntilContextCancel(ctx, retryEvery, true, func(ctx context.Context) (bool, error) {
+		var err error
+		if changes, err = c.missed(ctx); err != nil {
+			c.complain(ctx, fmt.Errorf("listing pods: %w", err))
 		}
-		return len(pods) == 0
+		return err == nil, nil
+	}); err != nil {
+		return err
+	}
+	for _, missed := range changes {
+		if err := c.waitForStore(ctx, missed); err != nil {
+			return err
+		}
+	}
+	return c.waitForScheduler(ctx)
+}
+
+func (c *catchUp) waitForStore(ctx context.Context, missed change) error {
+	var askedAt time.Time
+	return c.waitUntil(ctx, "the watch of pods", missed.name, func() bool {
+		if c.stored(missed) {
+			return true
+		}
+		if c.storedPod(missed.name, missed.uid) != nil || time.Since(askedAt) < retryEvery {
+			return false
+		}
+		// A pod that is not in the store has yet to arrive, or has arrived and gone again.
+		askedAt = time.Now()
+		pod, err := readback.Pod(ctx, c.client.Pods(missed.name.Namespace), missed.name.Name, missed.uid)
+		missed.gone = err == nil && (pod == nil || podutil.IsPodTerminal(pod))
+		return c.stored(missed)
 	})
 }
 
-// latestChange returns the version that a store at version seen has to reach.
-//
-// A list's own version will not do: it counts the writes to all kinds, and a watch of pods gets there
-// only with the next change to a pod. Listing every pod is too slow for a failover. So a second watch
-// replays what the store has missed, and ends after a second if there is no more.
-func latestChange(ctx context.Context, pods corev1client.PodInterface, seen string) (string, error) {
-	list, err := pods.List(ctx, metav1.ListOptions{Limit: 1})
-	if err != nil {
-		return "", err
+// stored reports whether the informer's store has a change, or a later one.
+func (c *catchUp) stored(want change) bool {
+	if atLeast(c.progress.version(), want.version) {
+		return true
 	}
-	if len(list.Items) == 0 || !older(seen, list.ResourceVersion) {
-		return seen, nil
+	pod := c.storedPod(want.name, want.uid)
+	if want.gone {
+		return pod == nil
 	}
-	replay, err := pods.Watch(ctx, metav1.ListOptions{ResourceVersion: seen, FieldSelector: unfinished, TimeoutSeconds: new(int64(1))})
-	if err != nil {
-		return "", err
-	}
-	defer replay.Stop()
-	for event := range replay.ResultChan() {
-		pod, ok := event.Object.(*v1.Pod)
-		if !ok {
-			return "", apierrors.FromObject(event.Object)
-		}
-		if seen = pod.ResourceVersion; !older(seen, list.ResourceVersion) {
-			break
-		}
-	}
-	return seen, ctx.Err()
+	return pod != nil && !older(pod.ResourceVersion, want.version)
 }
 
-// delivered reports whether the scheduler's cache has this version of a pod, or has no need of it.
-func delivered(pod *v1.Pod, store cache.Store, assigned schedcache.Cache) bool {
+func (c *catchUp) storedPod(name cache.ObjectName, uid types.UID) *v1.Pod {
+	obj, _, _ := c.progress.store.GetByKey(name.String()) // An informer's store returns no errors.
+	if pod, ok := obj.(*v1.Pod); ok && pod.UID == uid {
+		return pod
+	}
+	return nil
+}
+
+// waitForScheduler waits for what the informer has stored, and not yet told the scheduler.
+func (c *catchUp) waitForScheduler(ctx context.Context) error {
+	var pods []*v1.Pod
+	for _, obj := range c.progress.store.List() {
+		pods = append(pods, obj.(*v1.Pod))
+	}
+	for _, node := range c.assigned.Dump().Nodes {
+		for _, info := range node.GetPods() {
+			if pod := info.GetPod(); c.storedPod(cache.MetaObjectToName(pod), pod.UID) == nil {
+				pods = append(pods, pod)
+			}
+		}
+	}
+	for _, pod := range pods {
+		if err := c.waitUntil(ctx, "the scheduler's cache", cache.MetaObjectToName(pod), func() bool { return c.delivered(pod) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// delivered reports whether the scheduler's cache has this version of a bound pod, or has followed
+// the store in dropping it.
+func (c *catchUp) delivered(pod *v1.Pod) bool {
 	if pod.Spec.NodeName == "" {
 		return true
 	}
-	if cached, err := assigned.GetPod(pod); err == nil {
-		return !older(cached.ResourceVersion, pod.ResourceVersion)
+	cached, err := c.assigned.GetPod(pod)
+	if c.storedPod(cache.MetaObjectToName(pod), pod.UID) == nil {
+		return err != nil
 	}
-	current, exists, err := store.Get(pod)
-	return err != nil || !exists || current.(*v1.Pod).UID != pod.UID
+	return err == nil && !older(cached.ResourceVersion, pod.ResourceVersion)
 }
 
-// older is false if either version is unknown, as a store's is with the AtomicFIFO gate off.
-func older(a, b string) bool {
-	order, err := resourceversion.CompareResourceVersion(a, b)
-	return err == nil && order < 0
+func (c *catchUp) waitUntil(ctx context.Context, lagging string, pod cache.ObjectName, done func() bool) error {
+	for !done() {
+		c.complain(ctx, fmt.Errorf("%s lacks a change to pod %s", lagging, pod))
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pollEvery):
+		}
+	}
+	return nil
 }
 
-func poll(ctx context.Context, done func() bool) error {
-	return wait.PollUntilContextCancel(ctx, pollEvery, true, func(context.Context) (bool, error) { return done(), nil })
+func (c *catchUp) complain(ctx context.Context, cause error) {
+	if time.Since(c.complainedAt) >= complainEvery && ctx.Err() == nil {
+		c.complainedAt = time.Now()
+		klog.FromContext(ctx).Error(cause, "Scheduling no pod until the cache has caught up with the last leader")
+	}
 }

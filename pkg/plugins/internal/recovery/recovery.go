@@ -3,23 +3,21 @@
 package recovery
 
 import (
-	"context"
-	"errors"
-	"sync"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
+	clientfeatures "k8s.io/client-go/features"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler"
 	schedcache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
 	"k8s.io/kubernetes/pkg/scheduler/backend/queue"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
-)
 
-// catchUpTimeout outlasts the longest pause of an informer that has lost its watch.
-const catchUpTimeout = 90 * time.Second
+	"evenkeel.dev/evenkeel/pkg/plugins/internal/podwatch"
+)
 
 // Attach has sched settle each bind that fails, catch up with the last leader before it takes its
 // first pod, and retry waiting pods once a deleted node has left its cache.
@@ -30,17 +28,26 @@ func Attach(sched *scheduler.Scheduler) {
 	}
 	sched.Cache = wakingCache{Cache: sched.Cache, queue: sched.SchedulingQueue}
 
-	var first sync.Once
-	next := sched.NextEntity
+	pods := handle.SharedInformerFactory().Core().V1().Pods().Informer()
+	c := &catchUp{
+		client:   handle.ClientSet().CoreV1(),
+		progress: &progress{store: pods.GetStore(), lastReceived: pods.LastSyncResourceVersion},
+		assigned: sched.Cache,
+	}
+	if !clientfeatures.FeatureGates().Enabled(clientfeatures.AtomicFIFO) {
+		// This fails only if the informer has stopped. Without the handler, the catch-up lists all pods.
+		utilruntime.HandleError(podwatch.OnChange(pods, c.progress.podChanged))
+	}
+
+	caughtUp, next := false, sched.NextEntity
 	sched.NextEntity = func(logger klog.Logger) (framework.QueuedEntityInfo, error) {
-		first.Do(func() {
-			ctx, cancel := context.WithTimeout(wait.ContextForChannel(sched.StopEverything), catchUpTimeout)
-			defer cancel()
-			pods := handle.SharedInformerFactory().Core().V1().Pods().Informer().GetStore()
-			if err := catchUp(ctx, handle.ClientSet(), pods, sched.Cache); err != nil && !errors.Is(err, context.Canceled) {
-				logger.Error(err, "Cannot confirm that the cache has the last leader's binds; scheduling even so")
+		if !caughtUp {
+			began := time.Now()
+			if caughtUp = c.run(klog.NewContext(wait.ContextForChannel(sched.StopEverything), logger)) == nil; !caughtUp {
+				return nil, nil // The scheduler is stopping, and this is what a closed queue returns.
 			}
-		})
+			logger.V(2).Info("The cache has caught up with the last leader", "took", time.Since(began))
+		}
 		return next(logger)
 	}
 }

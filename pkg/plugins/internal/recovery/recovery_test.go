@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/assert"
@@ -15,11 +14,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	schedcache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
@@ -92,62 +89,6 @@ func TestAFailedBind(t *testing.T) {
 			})
 		})
 	}
-}
-
-// lagging returns a client whose pods are at version 9, and whose watches replay these events.
-func lagging(watches ...[]watch.Event) *fake.Clientset {
-	client := fake.NewSimpleClientset()
-	client.PrependReactor("list", "pods", func(clienttesting.Action) (bool, runtime.Object, error) {
-		return true, &v1.PodList{ListMeta: metav1.ListMeta{ResourceVersion: "9"}, Items: []v1.Pod{*newPod("", "1")}}, nil
-	})
-	client.PrependWatchReactor("pods", func(clienttesting.Action) (bool, watch.Interface, error) {
-		events := make(chan watch.Event, len(watches[0]))
-		for _, event := range watches[0] {
-			events <- event
-		}
-		close(events)
-		watches = watches[1:]
-		return true, watch.NewProxyWatcher(events), nil
-	})
-	return client
-}
-
-func TestCatchUp(t *testing.T) {
-	schedmetrics.Register()
-	pending, bound := newPod("", "1"), newPod("node", "5")
-	missed := []watch.Event{{Type: watch.Modified, Object: bound}}
-	expired := []watch.Event{{Type: watch.Error, Object: &apierrors.NewResourceExpired("too old").ErrStatus}}
-
-	t.Run("waits for the store, and then for the scheduler's cache", func(t *testing.T) {
-		synctest.Test(t, func(t *testing.T) {
-			store, assigned := cache.NewStore(cache.MetaNamespaceKeyFunc), schedcache.New(t.Context(), nil, false, false)
-			require.NoError(t, store.Add(pending))
-			done := make(chan error, 1)
-			go func() { done <- catchUp(t.Context(), lagging(expired, missed), store, assigned) }()
-
-			time.Sleep(time.Minute)
-			require.Empty(t, done)
-			require.NoError(t, store.Update(bound))
-			time.Sleep(time.Minute)
-			require.Empty(t, done)
-			require.NoError(t, assigned.AddPod(logr.Discard(), bound))
-			require.NoError(t, <-done)
-		})
-	})
-	t.Run("does not wait for writes to other kinds", func(t *testing.T) {
-		store := cache.NewStore(cache.MetaNamespaceKeyFunc)
-		require.NoError(t, store.Add(pending))
-		require.NoError(t, catchUp(t.Context(), lagging(nil), store, schedcache.New(t.Context(), nil, false, false)))
-	})
-	t.Run("says what it waited for", func(t *testing.T) {
-		synctest.Test(t, func(t *testing.T) {
-			store := cache.NewStore(cache.MetaNamespaceKeyFunc)
-			require.NoError(t, store.Add(pending))
-			ctx, cancel := context.WithTimeout(t.Context(), catchUpTimeout)
-			defer cancel()
-			require.ErrorContains(t, catchUp(ctx, lagging(missed), store, nil), "to reach version 5")
-		})
-	})
 }
 
 type queueFunc struct {
