@@ -2,6 +2,7 @@ package plugins
 
 import (
 	"context"
+	"errors"
 	"sync"
 
 	"k8s.io/klog/v2"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"evenkeel.dev/evenkeel/pkg/plugins/internal/recovery"
+	"evenkeel.dev/evenkeel/pkg/plugins/internal/refusal"
 	"evenkeel.dev/evenkeel/pkg/plugins/spread"
 )
 
@@ -24,8 +26,12 @@ import (
 //
 // It spares the search for a node work that cannot change the result.
 //
+// It gives a pod that could not preempt the queueing hints of the filters that refused it in a dry
+// run. Without it, such a pod can wait 5 minutes after a node's cap is raised.
+//
 // It keeps the scheduler's cache true through failed binds and a change of leader. Without it, a
-// lost reply or a watch that lags can take a node past its cap.
+// lost reply or a watch that lags can take a node past its cap. A scheduler with leader election
+// also needs lease.Fence.
 func Attach(sched *scheduler.Scheduler) {
 	var leaders []interface{ StartLeading() }
 	for _, profile := range sched.Profiles {
@@ -56,7 +62,11 @@ func Attach(sched *scheduler.Scheduler) {
 		batches[name] = &batch{}
 	}
 	sched.SchedulePod = func(ctx context.Context, f framework.Framework, state fwk.CycleState, pod *framework.QueuedPodInfo) (scheduler.ScheduleResult, error) {
-		return schedulePod(ctx, &search{Framework: f, batch: batches[f.ProfileName()]}, state, pod)
+		result, err := schedulePod(ctx, &search{Framework: f, batch: batches[f.ProfileName()]}, state, pod)
+		if noFit, ok := errors.AsType[*framework.FitError](err); ok {
+			refusal.KeepDiagnosis(state, &noFit.Diagnosis)
+		}
+		return result, err
 	}
 
 	// Last, so that the plugins start to lead only once the cache has caught up.

@@ -133,3 +133,22 @@ func TestTaintTolerationOverlooksOnlyTheSignal(t *testing.T) {
 	assert.True(t, wakes(t, plugin, withTaints(node, other, fullTaint), withTaints(node, fullTaint)))
 	assert.False(t, wakes(t, plugin, withTaints(node, other, fullTaint), withTaints(node, other)))
 }
+
+func TestPodRefusedOnlyInADryRunIsWokenWhenTheHoldEnds(t *testing.T) {
+	f, pod := newFixture(t, "maxPods: 2"), newPod("p")
+	f.put(newNode("n", nil), newDaemonSet("agent"), pod)
+	f.fill("n", 1)
+	f.pass(0)
+	state, _ := f.begin(pod)
+	require.True(t, f.Filter(t.Context(), state.Clone(), pod, f.nodeInfo("n")).IsRejected())
+	statuses := framework.NewDefaultNodeToStatus()
+	statuses.Set("n", fwk.NewStatus(fwk.Unschedulable).WithPlugin("NodeResourcesFit"))
+	_, status := f.PostFilter(t.Context(), state, pod, statuses)
+	require.Equal(t, fwk.Unschedulable, status.Code())
+
+	f.pass(holdTimeout - tickPeriod)
+	assert.Empty(t, f.woken)
+	f.pass(tickPeriod)
+	f.pass(holdTimeout)
+	assert.Equal(t, []string{"p"}, f.woken)
+}

@@ -15,6 +15,8 @@ import (
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/utils/clock"
+
+	"evenkeel.dev/evenkeel/pkg/plugins/internal/refusal"
 )
 
 // Name is the plugin's name in the registry and in configuration.
@@ -184,6 +186,9 @@ func (pl *plugin) Filter(_ context.Context, state fwk.CycleState, _ *v1.Pod, nod
 		return nil
 	}
 	s.note(v)
+	if v.limit == limitStarting {
+		return refusal.Busy(rules.reason(v.limit), v.until)
+	}
 	if v.unresolvable {
 		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, rules.reason(v.limit))
 	}

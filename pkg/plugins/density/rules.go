@@ -3,7 +3,6 @@ package density
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -14,6 +13,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
+	"evenkeel.dev/evenkeel/pkg/plugins/internal/refusal"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
 
@@ -43,12 +43,11 @@ func (l limit) String() string {
 
 const reasonRoomSoon = "node(s) need not evict, as another has room once its pods have started (PodDensity maxStarting)"
 
-const reasonStartingEnd = " starting pod(s) (PodDensity maxStarting)"
-
 // WaitsForStarts reports whether a status is this plugin's refusal of a node that has room, and will
 // take the pod once others there have started.
 func WaitsForStarts(status *fwk.Status) bool {
-	return status.IsRejected() && status.Plugin() == Name && strings.HasSuffix(status.Message(), reasonStartingEnd)
+	_, busy := refusal.BusyUntil(status)
+	return busy && status.Plugin() == Name
 }
 
 // demand is all that the limits need to know of a pod.
@@ -124,7 +123,7 @@ func (r *nodeRules) reason(l limit) string {
 	case limitHold:
 		reason = "node(s) hold their remaining room for DaemonSet pods that have not arrived (PodDensity)"
 	case limitStarting:
-		reason = fmt.Sprintf("node(s) reached the limit of %d%s", r.MaxStarting, reasonStartingEnd)
+		reason = fmt.Sprintf("node(s) reached the limit of %d starting pod(s) (PodDensity maxStarting)", r.MaxStarting)
 	}
 	r.reasons[l].Store(&reason)
 	return reason

@@ -13,7 +13,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/utils/ptr"
 
-	"evenkeel.dev/evenkeel/pkg/plugins/density"
+	"evenkeel.dev/evenkeel/pkg/plugins/internal/refusal"
 	"evenkeel.dev/evenkeel/pkg/plugins/spread"
 )
 
@@ -34,8 +34,9 @@ type Decision struct {
 
 	spends   [][]*policyv1.PodDisruptionBudget // by victim
 	blocking []*policyv1.PodDisruptionBudget
-	blocked  bool      // evictions would make room, but the pods are protected
-	retryAt  time.Time // when to look again if nothing else happens, or zero
+	refusals []*fwk.Status // of the dry runs, one for each filter, if Node is empty
+	blocked  bool          // evictions would make room, but the pods are protected
+	retryAt  time.Time     // when to look again if nothing else happens, or zero
 	limited  bool
 	kept     bool // the pod goes on waiting where it was nominated
 	ahead    bool // and does so only for other nominated pods
@@ -126,10 +127,11 @@ func (a *attempt) checkNomination(statuses fwk.NodeToStatusReader) (*Decision, l
 	if name == "" {
 		return nil, notLost
 	}
-	if !a.displacing && density.WaitsForStarts(statuses.Get(name)) {
-		// The room is free. Giving the nomination up would let another pod take it.
+	if until, busy := refusal.BusyUntil(statuses.Get(name)); busy && !a.displacing {
+		// The room is free. Giving the nomination up would let another pod take it. The queue
+		// retries the pod when another gets ready.
 		message := fmt.Sprintf("waiting for pods to start on node %s", name)
-		return &Decision{Node: name, Message: message, retryAt: a.now.Add(recheckAfter), kept: true}, notLost
+		return &Decision{Node: name, Message: message, retryAt: until, kept: true}, notLost
 	}
 	node, err := a.handle.SnapshotSharedLister().NodeInfos().Get(name)
 	if err != nil || statuses.Get(name).Code() != fwk.Unschedulable {
@@ -162,9 +164,9 @@ func (a *attempt) checkNomination(statuses fwk.NodeToStatusReader) (*Decision, l
 // awaitNominees keeps the nomination of a pod whose room is free, and whose hard spread will let it in
 // once other nominated pods have arrived. Victims leave in any order, and giving the room up would
 // cost more of them. The wait is bounded, as two constraints can make pods wait for each other.
-func (a *attempt) awaitNominees(node fwk.NodeInfo, refusal *fwk.Status) *Decision {
+func (a *attempt) awaitNominees(node fwk.NodeInfo, status *fwk.Status) *Decision {
 	since := a.record.aheadSince
-	if a.displacing || refusal.Plugin() != spread.Name || !since.IsZero() && a.now.Sub(since) >= nomineeWait ||
+	if a.displacing || status.Plugin() != spread.Name || !since.IsZero() && a.now.Sub(since) >= nomineeWait ||
 		!a.handle.RunFilterPluginsWithNominatedPods(a.ctx, spread.AfterNominees(a.state), a.pod, node).IsSuccess() {
 		return nil
 	}
@@ -191,6 +193,7 @@ func (a *attempt) choose(statuses fwk.NodeToStatusReader) (*Decision, error) {
 			PriorityClasses: slices.Sorted(maps.Keys(o.classes)),
 			Message:         o.describe(s),
 			blocking:        slices.Collect(maps.Values(o.budgets)),
+			refusals:        slices.Collect(maps.Values(s.refusedBy)),
 			blocked:         o.protected > 0,
 			retryAt:         o.retryAt,
 			limited:         s.limited,

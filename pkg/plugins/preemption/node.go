@@ -168,7 +168,7 @@ func (n *nodeSearch) fits(victims []*candidate) bool {
 func (n *nodeSearch) passed(status *fwk.Status) bool {
 	n.steps += stepsPerFilterRun
 	if !status.IsSuccess() {
-		n.refusal = status
+		n.refusal, n.refusedBy[status.Plugin()] = status, status
 		n.refusals++
 		n.demand.learn(status)
 	}

@@ -9,8 +9,6 @@ import (
 
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-
-	"evenkeel.dev/evenkeel/pkg/plugins/density"
 )
 
 // recheckAfter is when a pod is tried again if what stops it can end without any event for it.
@@ -46,10 +44,6 @@ func (s *search) obstacles() *obstacles {
 	}
 	for _, status := range s.hopeless {
 		o.refusals.Insert(status.Reasons()...)
-		// Its limits end with time, and a pod that an earlier filter refused does not get its queueing hints.
-		if status.Plugin() == density.Name {
-			o.retryBy(s.now.Add(recheckAfter))
-		}
 	}
 	return o
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	schedmetrics "k8s.io/kubernetes/pkg/scheduler/metrics"
 
+	"evenkeel.dev/evenkeel/pkg/plugins/internal/refusal"
 	"evenkeel.dev/evenkeel/pkg/plugins/spread"
 )
 
@@ -34,6 +35,9 @@ func (pl *Plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.
 
 	a.report(d)
 	a.remember(d, classes)
+	for _, status := range d.refusals {
+		refusal.AwaitEnd(state, status)
+	}
 	if len(d.Victims) > 0 {
 		if status := a.evict(d); !status.IsSuccess() {
 			return nil, fwk.NewStatus(fwk.Unschedulable, "preemption: "+status.Message())

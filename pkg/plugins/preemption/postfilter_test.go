@@ -168,6 +168,12 @@ func TestNominations(t *testing.T) {
 		require.Equal(t, []string{"victim"}, w.preempt(pod).evicted)
 		w.remove("victim")
 		assert.Equal(t, outcome{node: "node", message: "preemption: waiting for pods to start on node node"}, w.preempt(pod))
+
+		// The starting pod counts for 3 minutes.
+		w.clock.SetTime(time.Now().Add(2 * time.Minute))
+		assert.False(t, w.woken(pod))
+		w.clock.Step(2 * time.Minute)
+		assert.True(t, w.woken(pod))
 	})
 	t.Run("are forgotten with their pod", func(t *testing.T) {
 		w, pod := nominated(t)

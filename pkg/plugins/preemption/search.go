@@ -77,6 +77,7 @@ type search struct {
 
 	steps, dryRuns, blameRuns int
 	hopeless                  map[string]*fwk.Status // by plugin: a refusal of a node without all its candidates
+	refusedBy                 map[string]*fwk.Status // by plugin: a refusal in any dry run
 	limited                   bool
 	err                       error // the last of any node
 	slab                      []candidate
@@ -89,7 +90,7 @@ func (a *attempt) newSearch(statuses fwk.NodeToStatusReader) (*search, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &search{attempt: a, nodes: nodes, demand: newDemand(a.pod), hopeless: map[string]*fwk.Status{}}
+	s := &search{attempt: a, nodes: nodes, demand: newDemand(a.pod), hopeless: map[string]*fwk.Status{}, refusedBy: map[string]*fwk.Status{}}
 	summaries, bounds := a.cluster.index.nodes, a.cluster.bounds[:0]
 	for i, sum := range summaries {
 		if status := statuses.Get(sum.name); status.Code() == fwk.Unschedulable {
