@@ -24,6 +24,7 @@ import (
 
 	"evenkeel.dev/evenkeel/internal/startup"
 	"evenkeel.dev/evenkeel/internal/version"
+	"evenkeel.dev/evenkeel/pkg/lease"
 	"evenkeel.dev/evenkeel/pkg/plugins"
 )
 
@@ -113,6 +114,9 @@ func serve(ctx context.Context, opts *options.Options, kubeconfig string) (err e
 		return err
 	}
 	plugins.Attach(sched)
+	if err := lease.Fence(completed.LeaderElection, completed.Client); err != nil {
+		return err
+	}
 	if gates, ok := opts.ComponentGlobalsRegistry.FeatureGateFor(compatibility.DefaultKubeComponent).(featuregate.MutableFeatureGate); ok {
 		gates.AddMetrics()
 	}

@@ -5,13 +5,16 @@ import (
 	"encoding/pem"
 	"io"
 	"log"
+	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -63,9 +66,15 @@ type faultProxy struct {
 	seen map[faultRequest]map[faultFate]int
 	// failEvery, if not 0, has one in that many of each kind of write fail, in each way in turn.
 	failEvery int
-	// holding is the kind of request that waits for released to close.
-	holding  faultRequest
+	// holding are the kinds of request that wait for released to close. If busy is set by then, they
+	// are answered with 429, which has the client send them again.
+	holding  []faultRequest
 	released chan struct{}
+	busy     atomic.Bool
+	// delay is the longest that a request waits before it is forwarded.
+	delay atomic.Int64
+	// endWatches has each new watch end at once, with no event and no error.
+	endWatches atomic.Bool
 	// The watches that began before stalledAt deliver nothing before stalledUntil.
 	stalledAt, stalledUntil time.Time
 }
@@ -122,7 +131,14 @@ func (p *faultProxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		panic(http.ErrAbortHandler)
 	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
+	if delay := p.delay.Load(); delay > 0 {
+		time.Sleep(time.Duration(rand.Int64N(delay)))
+	}
 	if r.URL.Query().Get("watch") == "true" {
+		if p.endWatches.Load() {
+			w.Header().Set("Content-Type", "application/json")
+			return
+		}
 		w = faultWatch{ResponseWriter: w, proxy: p, request: r, began: time.Now()}
 	}
 
@@ -132,6 +148,11 @@ func (p *faultProxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case faultHeld:
 		select {
 		case <-released:
+			if p.busy.Load() {
+				w.Header().Set("Retry-After", "0")
+				http.Error(w, "injected", http.StatusTooManyRequests)
+				return
+			}
 			p.forward.ServeHTTP(w, r)
 		case <-r.Context().Done():
 		}
@@ -163,7 +184,7 @@ func (p *faultProxy) decide(kind faultRequest) (faultFate, <-chan struct{}) {
 	}
 	fate := faultPassed
 	switch {
-	case kind == p.holding:
+	case slices.Contains(p.holding, kind):
 		fate = faultHeld
 	case kind == faultLease || kind == faultRead || kind == faultOtherWrite:
 	case p.failEvery > 0 && number%p.failEvery == 0:
@@ -179,17 +200,17 @@ func (p *faultProxy) failOneIn(n int) {
 	p.failEvery = n
 }
 
-// hold keeps requests of a kind from the API server until release is called.
-func (p *faultProxy) hold(kind faultRequest) {
+// hold keeps requests of these kinds from the API server until release is called.
+func (p *faultProxy) hold(kinds ...faultRequest) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.holding, p.released = kind, make(chan struct{})
+	p.holding, p.released = kinds, make(chan struct{})
 }
 
 func (p *faultProxy) release() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.holding = ""
+	p.holding = nil
 	close(p.released)
 }
 

@@ -1,0 +1,4 @@
+.PHONY: burst
+
+burst:
+	$(GO_TEST) -run '^$$' -bench '^BenchmarkBurst$$' -benchtime 1x -timeout 0 -v ./test/integration
