@@ -2,7 +2,9 @@ package recovery
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -31,18 +33,23 @@ type catchUp struct {
 	progress *progress
 	assigned schedcache.Cache
 
-	complainedAt time.Time
+	// cause is what the catch-up last had to wait for.
+	cause atomic.Pointer[error]
 }
 
 // run returns nil once the scheduler's cache has every change to a bound pod that was made before
 // the call. It fails only when ctx ends: a scheduler that gave up waiting could pass any limit.
 func (c *catchUp) run(ctx context.Context) error {
-	c.complainedAt = time.Now()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	c.cause.Store(new(errors.New("the API server has not said which pods have changed")))
+	go c.complain(ctx)
+
 	var changes []change
 	if err := wait.PollUntilContextCancel(ctx, retryEvery, true, func(ctx context.Context) (bool, error) {
 		var err error
 		if changes, err = c.missed(ctx); err != nil {
-			c.complain(ctx, fmt.Errorf("listing pods: %w", err))
+			c.cause.Store(new(fmt.Errorf("listing pods: %w", err)))
 		}
 		return err == nil, nil
 	}); err != nil {
@@ -129,7 +136,7 @@ func (c *catchUp) delivered(pod *v1.Pod) bool {
 
 func (c *catchUp) waitUntil(ctx context.Context, lagging string, pod cache.ObjectName, done func() bool) error {
 	for !done() {
-		c.complain(ctx, fmt.Errorf("%s lacks a change to pod %s", lagging, pod))
+		c.cause.Store(new(fmt.Errorf("%s lacks a change to pod %s", lagging, pod)))
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
@@ -139,9 +146,14 @@ func (c *catchUp) waitUntil(ctx context.Context, lagging string, pod cache.Objec
 	return nil
 }
 
-func (c *catchUp) complain(ctx context.Context, cause error) {
-	if time.Since(c.complainedAt) >= complainEvery && ctx.Err() == nil {
-		c.complainedAt = time.Now()
-		klog.FromContext(ctx).Error(cause, "Scheduling no pod until the cache has caught up with the last leader")
+// complain logs the cause until ctx ends. It runs beside the catch-up, which may be stuck in a request.
+func (c *catchUp) complain(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(complainEvery):
+			klog.FromContext(ctx).Error(*c.cause.Load(), "Scheduling no pod until the cache has caught up with the last leader")
+		}
 	}
 }

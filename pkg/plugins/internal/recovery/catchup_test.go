@@ -2,7 +2,9 @@ package recovery
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -20,6 +22,7 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2/ktesting"
 	schedcache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
 	schedmetrics "k8s.io/kubernetes/pkg/scheduler/metrics"
 )
@@ -30,7 +33,8 @@ type standby struct {
 	*catchUp
 	t      *testing.T
 	client *fake.Clientset
-	// watches are the events of each watch that is opened. Any further watch ends with none.
+	// watches are the events of each watch that is opened. Any further watch ends with none. A watch
+	// whose events are nil stays open.
 	watches     [][]watch.Event
 	secondPages int
 	done        chan error
@@ -63,15 +67,18 @@ func newStandby(t *testing.T, known, actual *v1.Pod, watches ...[]watch.Event) *
 		return true, last, nil
 	})
 	s.client.PrependWatchReactor("pods", func(clienttesting.Action) (bool, watch.Interface, error) {
-		events := make(chan watch.Event, 10)
-		if len(s.watches) > 0 {
-			for _, event := range s.watches[0] {
-				events <- event
-			}
-			s.watches = s.watches[1:]
+		if len(s.watches) == 0 {
+			return true, watch.NewEmptyWatch(), nil
 		}
-		close(events)
-		return true, watch.NewProxyWatcher(events), nil
+		watcher, events := watch.NewRaceFreeFake(), s.watches[0]
+		s.watches = s.watches[1:]
+		for _, event := range events {
+			watcher.Action(event.Type, event.Object)
+		}
+		if events != nil {
+			watcher.Stop()
+		}
+		return true, watcher, nil
 	})
 	return s
 }
@@ -108,6 +115,7 @@ func TestCatchUpWaitsForTheStoreAndThenTheScheduler(t *testing.T) {
 		"replayed":                     {func(e watch.Event) [][]watch.Event { return [][]watch.Event{{e, bookmark("9")}} }, 0},
 		"after a watch that got short": {func(e watch.Event) [][]watch.Event { return [][]watch.Event{{bookmark("3")}, {e}, {bookmark("10")}} }, 0},
 		"after a watch with no event":  {func(watch.Event) [][]watch.Event { return nil }, 1},
+		"after a watch that hangs":     {func(watch.Event) [][]watch.Event { return [][]watch.Event{nil} }, 1},
 		"after an expired version":     {func(watch.Event) [][]watch.Event { return [][]watch.Event{{expired}} }, 1},
 	} {
 		bound := newPod("node", "5")
@@ -158,6 +166,32 @@ func TestCatchUpEnds(t *testing.T) {
 		defer cancel()
 		require.ErrorIs(t, newStandby(t, nil, bound, missed).run(ctx), context.DeadlineExceeded)
 	})
+}
+
+func TestCatchUpSaysWhatItWaitsFor(t *testing.T) {
+	bound := newPod("node", "5")
+	for name, tc := range map[string]struct {
+		list  func() error
+		cause string
+	}{
+		"a watch that lags": {func() error { return nil }, "the watch of pods lacks a change to pod " + cache.MetaObjectToName(bound).String()},
+		"a list that fails": {func() error { return errors.New("no storage") }, "listing pods: no storage"},
+		"a list that hangs": {func() error { time.Sleep(3 * complainEvery); return nil }, "the API server has not said"},
+	} {
+		underBothGates(t, name, func(t *testing.T) {
+			s := newStandby(t, nil, bound)
+			s.client.PrependReactor("list", "pods", func(clienttesting.Action) (bool, runtime.Object, error) {
+				err := tc.list()
+				return err != nil, nil, err
+			})
+			logger := ktesting.NewLogger(ktesting.NopTL{}, ktesting.NewConfig(ktesting.BufferLogs(true)))
+			ctx, cancel := context.WithTimeout(logr.NewContext(t.Context(), logger), 2*complainEvery+time.Second)
+			defer cancel()
+			require.Error(t, s.run(ctx))
+			log := logger.GetSink().(ktesting.Underlier).GetBuffer().String()
+			assert.Equal(t, 2, strings.Count(log, tc.cause), log)
+		})
+	}
 }
 
 func TestProgressNeverRunsAheadOfTheStore(t *testing.T) {

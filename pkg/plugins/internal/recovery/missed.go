@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,6 +22,8 @@ const (
 	pageSize = 500
 	// replaySeconds is the life of a watch. The API server sends a bookmark about 2 seconds before it ends.
 	replaySeconds = 3
+	// replayTimeout ends a watch that the API server does not end, or whose events are held up on the way.
+	replayTimeout = 10 * time.Second
 )
 
 // A change is a state of a pod that the informer's store has to reach.
@@ -77,13 +80,15 @@ func (c *catchUp) replay(ctx context.Context, from, to string) (_ []change, comp
 
 // replayOnce adds the events of one watch to changes, and returns the version that it got to.
 func (c *catchUp) replayOnce(ctx context.Context, from, to string, changes map[types.UID]change) (reached string) {
+	ctx, cancel := context.WithTimeout(ctx, replayTimeout)
+	defer cancel()
 	events, err := c.client.Pods(metav1.NamespaceAll).Watch(ctx, metav1.ListOptions{
 		FieldSelector: unfinished, ResourceVersion: from, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(replaySeconds)),
 	})
 	if err != nil {
 		return from
 	}
-	defer events.Stop()
+	context.AfterFunc(ctx, events.Stop)
 	reached = from
 	for event := range events.ResultChan() {
 		pod, ok := event.Object.(*v1.Pod)
