@@ -16,12 +16,14 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/apimachinery/pkg/watch"
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	clientfeatures "k8s.io/client-go/features"
-	clientfeaturestesting "k8s.io/client-go/features/testing"
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/client-go/tools/cache"
+	featuregatetesting "k8s.io/component-base/featuregate/testing"
 	"k8s.io/klog/v2/ktesting"
 	schedcache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
 	schedmetrics "k8s.io/kubernetes/pkg/scheduler/metrics"
@@ -100,7 +102,10 @@ func underBothGates(t *testing.T, name string, test func(*testing.T)) {
 	schedmetrics.Register()
 	for _, atomic := range []bool{true, false} {
 		t.Run(fmt.Sprintf("%s, AtomicFIFO=%v", name, atomic), func(t *testing.T) {
-			clientfeaturestesting.SetFeatureDuringTest(t, clientfeatures.AtomicFIFO, atomic)
+			if !atomic {
+				featuregatetesting.SetFeatureGateEmulationVersionDuringTest(t, utilfeature.DefaultFeatureGate, version.MajorMinor(1, 35))
+			}
+			require.Equal(t, atomic, clientfeatures.FeatureGates().Enabled(clientfeatures.AtomicFIFO))
 			synctest.Test(t, test)
 		})
 	}
