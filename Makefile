@@ -33,7 +33,7 @@ test: test-unit test-integration
 
 # The race detector needs a C compiler, except on macOS. A package without tests is left out, since
 # some of them link the API server, which would otherwise be compiled a second time.
-UNIT_PACKAGES = $(shell $(GO) list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./cmd/... ./internal/... ./pkg/...)
+UNIT_PACKAGES = $(shell $(GO) list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./cmd/... ./internal/... ./pkg/... ./test/twins/...)
 test-unit:
 	@if command -v "$$($(GO) env CC)" >/dev/null; then \
 		set -x; CGO_ENABLED=1 $(GO_TEST) -race $(UNIT_PACKAGES); \

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/transport"
 	"k8s.io/klog/v2"
 
 	"evenkeel.dev/evenkeel/internal/controlplane"
@@ -29,6 +30,8 @@ type cluster struct {
 	client    kubernetes.Interface
 	applier   *applier
 	components
+	// wrapControllers, if set, wraps the transport of the controllers' clients.
+	wrapControllers transport.WrapperFunc
 
 	// everCordoned leaves out the nodes that were only given a cordon's taint, which keep it.
 	everCordoned sets.Set[types.UID]
@@ -83,7 +86,9 @@ func (c *cluster) startComponents(ctx context.Context) error {
 	config := c.plane.Config()
 	released := make(chan struct{})
 	c.release = sync.OnceFunc(func() { close(released) })
-	controllers, err := controlplane.StartControllersWith(ctx, config, controlplane.ControllerOptions{Transform: adopt.HoldRollouts, Release: released})
+	forControllers := c.plane.Config()
+	forControllers.Wrap(c.wrapControllers)
+	controllers, err := controlplane.StartControllersWith(ctx, forControllers, controlplane.ControllerOptions{Transform: adopt.HoldRollouts, Release: released})
 	if err != nil {
 		return err
 	}

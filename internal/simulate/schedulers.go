@@ -6,7 +6,9 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	configv1 "k8s.io/kube-scheduler/config/v1"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config/scheme"
 
 	"evenkeel.dev/evenkeel/internal/controlplane"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
@@ -45,6 +47,16 @@ func Stock() (Scheduler, error) {
 		return Scheduler{}, err
 	}
 	return newScheduler("stock", spec)
+}
+
+// StockWith returns kube-scheduler with the contents of a configuration file.
+func StockWith(configFile []byte) (Scheduler, error) {
+	cfg := &config.KubeSchedulerConfiguration{}
+	if err := runtime.DecodeInto(scheme.Codecs.UniversalDecoder(), configFile, cfg); err != nil {
+		return Scheduler{}, err
+	}
+	cfg.APIVersion = configv1.SchemeGroupVersion.String()
+	return newScheduler("stock", controlplane.SchedulerSpec{Config: cfg})
 }
 
 func newScheduler(name string, spec controlplane.SchedulerSpec) (Scheduler, error) {

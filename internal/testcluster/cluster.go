@@ -44,7 +44,7 @@ type Cluster struct {
 // test fails.
 func New(t testing.TB) *Cluster {
 	t.Helper()
-	showLogsOnFailure(t)
+	ShowLogsOnFailure(t)
 	cp, err := controlplane.Start(t.Context())
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, cp.Stop()) })

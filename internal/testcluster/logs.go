@@ -36,7 +36,8 @@ func (l *logTail) String() string {
 	return strings.Join(l.lines, "")
 }
 
-func showLogsOnFailure(t testing.TB) {
+// ShowLogsOnFailure holds the logs of the components back, and shows the last lines if the test fails.
+func ShowLogsOnFailure(t testing.TB) {
 	tail := logs()
 	// The lines are taken as the test ends, before the noise of shutting down.
 	atEnd := make(chan string, 1)

@@ -1,0 +1,239 @@
+package twins
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Scheduler is one of the twins.
+type Scheduler string
+
+// The twins.
+const (
+	Stock    Scheduler = "stock"
+	Evenkeel Scheduler = "evenkeel"
+)
+
+// Runner takes a scheduler with that configuration file through the steps, on an empty cluster.
+type Runner func(ctx context.Context, scheduler Scheduler, configFile []byte, steps []Step) (End, error)
+
+// Judge compares the schedulers. A round is one run of each.
+type Judge struct {
+	Run Runner
+	// LossRounds is in how many rounds Evenkeel must do worse for a loss.
+	LossRounds int
+	// WinRounds is the same for a win, and for a loss that fewer Pending pods outrank.
+	WinRounds int
+	// Settings are given to Evenkeel in every run.
+	Settings []Setting
+}
+
+// Verdict is how a life came out for Evenkeel.
+type Verdict string
+
+// The verdicts. A life with any loss is no win.
+const (
+	Win          Verdict = "win"
+	Tie          Verdict = "tie"
+	ListedLoss   Verdict = "listed loss"
+	UnlistedLoss Verdict = "unlisted loss"
+)
+
+// Runs are the runs of one life under one scheduler.
+type Runs struct {
+	Scores []Score `json:"scores"`
+	// Trace is that of the first.
+	Trace []string `json:"trace"`
+}
+
+func (r Runs) of(harm Harm) []int {
+	amounts := make([]int, len(r.Scores))
+	for i, score := range r.Scores {
+		amounts[i] = score[harm]
+	}
+	return amounts
+}
+
+// Loss is a harm of which Evenkeel's best run had more than stock's worst.
+type Loss struct {
+	Harm Harm `json:"harm"`
+	// Trade names the deliberate difference that explains it, or is empty.
+	Trade string `json:"trade,omitempty"`
+}
+
+// Result is the comparison of one life.
+type Result struct {
+	Life     Life   `json:"life"`
+	Stock    Runs   `json:"stock"`
+	Evenkeel Runs   `json:"evenkeel"`
+	Losses   []Loss `json:"losses,omitempty"`
+	// Shrunk is a smaller life with the same loss, if one was looked for.
+	Shrunk *Result `json:"shrunk,omitempty"`
+}
+
+// Verdict sums the result up.
+func (r Result) Verdict() Verdict {
+	switch {
+	case slices.ContainsFunc(r.Losses, unlisted):
+		return UnlistedLoss
+	case len(r.Losses) > 0:
+		return ListedLoss
+	case len(alwaysMore(r.Stock, r.Evenkeel)) > 0:
+		return Win
+	}
+	return Tie
+}
+
+func unlisted(loss Loss) bool { return loss.Trade == "" }
+
+// alwaysMore returns the harms of which every run of a has more than any run of b.
+func alwaysMore(a, b Runs) []Harm {
+	var more []Harm
+	for _, harm := range harms {
+		if slices.Min(a.of(harm.name)) > slices.Max(b.of(harm.name)) {
+			more = append(more, harm.name)
+		}
+	}
+	return more
+}
+
+// Compare runs rounds for as long as one scheduler does worse than the other, up to the limits, and
+// then looks for the trade behind each loss.
+func (j Judge) Compare(ctx context.Context, life Life) (Result, error) {
+	r := Result{Life: life}
+	for round := 1; ; round++ {
+		if err := j.addRound(ctx, &r); err != nil {
+			return r, err
+		}
+		if r.Verdict() == Tie || round >= j.LossRounds || r.Verdict() != UnlistedLoss && round >= j.WinRounds {
+			return r, j.findTrades(ctx, &r)
+		}
+	}
+}
+
+func (j Judge) addRound(ctx context.Context, r *Result) error {
+	if err := j.addRun(ctx, r.Life, Evenkeel, &r.Evenkeel); err != nil {
+		return err
+	}
+	return j.finishRound(ctx, r)
+}
+
+// finishRound runs stock, after Evenkeel has run.
+func (j Judge) finishRound(ctx context.Context, r *Result) error {
+	if err := j.addRun(ctx, r.Life, Stock, &r.Stock); err != nil {
+		return err
+	}
+	r.Losses = nil
+	for _, harm := range alwaysMore(r.Evenkeel, r.Stock) {
+		loss := Loss{Harm: harm}
+		if r.outranked(harm) {
+			loss.Trade = fewerPending
+		}
+		r.Losses = append(r.Losses, loss)
+	}
+	return nil
+}
+
+func (j Judge) addRun(ctx context.Context, life Life, scheduler Scheduler, runs *Runs, settings ...Setting) error {
+	if scheduler == Evenkeel {
+		settings = slices.Concat(j.Settings, settings)
+	}
+	configFile, err := life.Config.File(settings...)
+	if err != nil {
+		return err
+	}
+	script, err := life.Script(len(runs.Scores))
+	if err != nil {
+		return fmt.Errorf("seed %d: %w", life.Seed, err)
+	}
+	end, err := j.Run(ctx, scheduler, configFile, script.Steps)
+	if err != nil {
+		return fmt.Errorf("seed %d under %s: %w", life.Seed, scheduler, err)
+	}
+	if len(runs.Scores) == 0 {
+		runs.Trace = end.Trace
+	}
+	runs.Scores = append(runs.Scores, ending{End: end, config: life.Config, wanted: script.Wanted}.score())
+	return nil
+}
+
+// outranked reports whether Evenkeel did better in every round on the harms that outrank this one,
+// taken in their order.
+func (r Result) outranked(lost Harm) bool {
+	for round := range r.Stock.Scores {
+		var stock, evenkeel []int
+		for _, harm := range harms {
+			if harm.name == lost {
+				break
+			}
+			if harm.outranks {
+				stock, evenkeel = append(stock, r.Stock.Scores[round][harm.name]), append(evenkeel, r.Evenkeel.Scores[round][harm.name])
+			}
+		}
+		if slices.Compare(evenkeel, stock) >= 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// findTrades tries, for each unlisted loss, each trade that applies, and then all of them together.
+func (j Judge) findTrades(ctx context.Context, r *Result) error {
+	restored := map[string]*Runs{}
+	for i, loss := range r.Losses {
+		if !unlisted(loss) {
+			continue
+		}
+		for _, t := range tradesFor(r.Life, loss.Harm) {
+			if restored[t.name] == nil {
+				restored[t.name] = &Runs{}
+			}
+			vanishes, err := j.vanishes(ctx, *r, loss.Harm, t, restored[t.name])
+			if err != nil {
+				return err
+			}
+			if vanishes {
+				r.Losses[i].Trade = t.name
+				break
+			}
+		}
+	}
+	return nil
+}
+
+func tradesFor(life Life, harm Harm) []trade {
+	var applying []trade
+	var names []string
+	var settings []Setting
+	for _, t := range trades {
+		if t.applies(life, harm) {
+			applying, names, settings = append(applying, t), append(names, t.name), append(settings, t.restore...)
+		}
+	}
+	if len(applying) > 1 {
+		applying = append(applying, trade{name: strings.Join(names, ", and "), restore: settings})
+	}
+	return applying
+}
+
+// vanishes reports whether, with the trade undone, Evenkeel is within stock's range in two of three
+// runs. It adds to runs those that it lacks.
+func (j Judge) vanishes(ctx context.Context, r Result, harm Harm, t trade, runs *Runs) (bool, error) {
+	const majority = 2
+	within, beyond := 0, 0
+	for i := 0; within < majority && beyond < majority; i++ {
+		if i == len(runs.Scores) {
+			if err := j.addRun(ctx, r.Life, Evenkeel, runs, t.restore...); err != nil {
+				return false, err
+			}
+		}
+		if runs.Scores[i][harm] <= slices.Max(r.Stock.of(harm)) {
+			within++
+		} else {
+			beyond++
+		}
+	}
+	return within == majority, nil
+}

@@ -1,0 +1,110 @@
+package twins
+
+import (
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// End is what a Runner found at the end of a life.
+type End struct {
+	Nodes []*v1.Node
+	// Pods leaves out those that are terminating or have finished.
+	Pods []*v1.Pod
+	// Preempted counts the victims of the whole life.
+	Preempted int
+	// NotQuiet says what still moved, if a step ran out of time. The life ended there.
+	NotQuiet string
+	// Trace says where the pods were after each step.
+	Trace []string
+}
+
+// Harm names an entry of harms.
+type Harm string
+
+// The harms.
+const (
+	NotQuiet            Harm = "never quiet"
+	PendingHigh         Harm = "Pending, high priority"
+	PendingNormal       Harm = "Pending"
+	PendingPlaceholders Harm = "Pending placeholders"
+	Evictions           Harm = "evictions"
+	Skew                Harm = "skew beyond maxSkew"
+	NodesUsed           Harm = "nodes used"
+)
+
+// ending is what a harm is measured on.
+type ending struct {
+	End
+	config Config
+	wanted []Workload
+}
+
+// harms has the gravest first.
+var harms = []struct {
+	name    Harm
+	measure func(ending) int
+	// outranks says that to have less of this harm is worth more of any that follows.
+	outranks bool
+}{
+	{name: NotQuiet, measure: func(e ending) int { return min(1, len(e.NotQuiet)) }, outranks: true},
+	{name: PendingHigh, measure: pendingAt(High), outranks: true},
+	{name: PendingNormal, measure: pendingAt(Normal), outranks: true},
+	{name: PendingPlaceholders, measure: pendingAt(Placeholder), outranks: true},
+	{name: Evictions, measure: func(e ending) int { return e.Preempted }},
+	{name: Skew, measure: excessSkew},
+	{name: NodesUsed, measure: nodesUsed},
+}
+
+// Score is the amount of each harm in one run.
+type Score map[Harm]int
+
+func (e ending) score() Score {
+	score := Score{}
+	for _, harm := range harms {
+		score[harm.name] = harm.measure(e)
+	}
+	return score
+}
+
+// pendingAt also counts the replicas that a StatefulSet has not made because an earlier one is Pending.
+func pendingAt(priority Priority) func(ending) int {
+	return func(e ending) int {
+		bound, pending := map[string]int{}, map[string]int{}
+		for _, pod := range e.Pods {
+			if pod.Spec.NodeName == "" {
+				pending[pod.Labels[workloadLabel]]++
+			} else {
+				bound[pod.Labels[workloadLabel]]++
+			}
+		}
+		total := 0
+		for _, w := range e.wanted {
+			if w.Priority == priority {
+				total += max(pending[w.Name], w.Replicas-bound[w.Name])
+			}
+		}
+		return total
+	}
+}
+
+// nodesUsed counts the nodes that an autoscaler could not remove, if the config asks for few.
+func nodesUsed(e ending) int {
+	if e.config.Packing == "" {
+		return 0
+	}
+	used := sets.New[string]()
+	for _, pod := range e.Pods {
+		if pod.Spec.NodeName != "" && ownerOf(pod).Kind != string(DaemonSet) {
+			used.Insert(pod.Spec.NodeName)
+		}
+	}
+	return used.Len()
+}
+
+func ownerOf(pod *v1.Pod) metav1.OwnerReference {
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+		return *owner
+	}
+	return metav1.OwnerReference{}
+}
