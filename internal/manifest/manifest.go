@@ -1,16 +1,24 @@
-// Package manifest reads Kubernetes objects from YAML and JSON, as editors and shells save them.
+// Package manifest reads Kubernetes objects from YAML and JSON, as editors and shells save them:
+// in UTF-8, or in UTF-16 or UTF-32 with a byte-order mark. Errors name the file, document and line.
 package manifest
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 )
+
+// Stdin is the path that stands for standard input.
+const Stdin = "-"
 
 // MaxFileSize is the most bytes that Read takes from one input.
 const MaxFileSize = 512 << 20
@@ -32,6 +40,20 @@ func (s Source) String() string {
 	return text
 }
 
+// Raw is one object as valid JSON. The item of a typed list has its type here, and not in the JSON.
+type Raw struct {
+	APIVersion, Kind string
+	JSON             []byte
+	Source           Source
+}
+
+// Wrap returns err with the object's place, kind and name before it.
+func (r Raw) Wrap(err error) error {
+	var named struct{ Metadata struct{ Name string } }
+	_ = json.Unmarshal(r.JSON, &named) // A name that cannot be read is left out.
+	return r.Source.wrap(r.Kind, named.Metadata.Name, err)
+}
+
 // Object is a manifest that has an apiVersion and a kind.
 type Object struct {
 	*unstructured.Unstructured
@@ -50,12 +72,7 @@ func (s Source) wrap(kind, name string, err error) error {
 
 // ReadFile returns the objects in a file, with lists flattened.
 func ReadFile(path string) ([]Object, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, FileError(path, err)
-	}
-	defer func() { _ = file.Close() }() // It was only read.
-	return Read(path, file)
+	return withFile(path, func(file io.Reader) ([]Object, error) { return Read(path, file) })
 }
 
 // Read is ReadFile for a stream, which errors call name.
@@ -69,6 +86,37 @@ func Read(name string, r io.Reader) ([]Object, error) {
 		object.SetKind(raw.Kind)
 		return object, nil
 	})
+}
+
+// DecodeFile is Decode for the file at path, or for stdin if path is Stdin.
+func DecodeFile[T any](path string, stdin io.Reader, limit int64, convert func(Raw) (T, error)) ([]T, error) {
+	decode := func(r io.Reader) ([]T, error) { return Decode(DisplayName(path), r, limit, convert) }
+	if path == Stdin {
+		return decode(stdin)
+	}
+	return withFile(path, decode)
+}
+
+func withFile[T any](path string, read func(io.Reader) ([]T, error)) ([]T, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, FileError(path, err)
+	}
+	defer func() { _ = file.Close() }() // Closing a file that was only read loses nothing.
+	return read(file)
+}
+
+// DisplayName returns what messages call the input at path.
+func DisplayName(path string) string {
+	if path == Stdin {
+		return "standard input"
+	}
+	return path
+}
+
+// HasExtension reports whether a file in a folder is named like a manifest.
+func HasExtension(name string) bool {
+	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name)))
 }
 
 // FileError returns err as "path: cause", without the name of the system call that failed.

@@ -50,7 +50,7 @@ func Load(paths []string, stdin io.Reader) (*Cluster, error) {
 			return nil, err
 		}
 		for _, file := range files {
-			objects, err := loadFile(file, stdin)
+			objects, err := manifest.DecodeFile(file, stdin, MaxFileSize, Decode)
 			if err != nil {
 				return nil, err
 			}
@@ -86,7 +86,7 @@ func New(all []Object) *Cluster {
 
 // filesAt also looks into subfolders, where `kubectl cluster-info dump` puts each namespace.
 func filesAt(path string) ([]string, error) {
-	if info, err := os.Stat(path); path == "-" || err != nil || !info.IsDir() {
+	if info, err := os.Stat(path); path == manifest.Stdin || err != nil || !info.IsDir() {
 		return []string{path}, nil //nolint:nilerr // Opening the file reports it.
 	}
 	entries, err := os.ReadDir(path)
@@ -96,8 +96,7 @@ func filesAt(path string) ([]string, error) {
 	var files []string
 	for _, entry := range entries {
 		name := entry.Name()
-		isManifest := slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name)))
-		if strings.HasPrefix(name, ".") || !entry.IsDir() && !isManifest {
+		if strings.HasPrefix(name, ".") || !entry.IsDir() && !manifest.HasExtension(name) {
 			continue
 		}
 		more, err := filesAt(filepath.Join(path, name))
@@ -107,18 +106,6 @@ func filesAt(path string) ([]string, error) {
 		files = append(files, more...)
 	}
 	return files, nil
-}
-
-func loadFile(path string, stdin io.Reader) ([]Object, error) {
-	if path == "-" {
-		return manifest.Decode("standard input", stdin, MaxFileSize, Decode)
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, manifest.FileError(path, err)
-	}
-	defer func() { _ = file.Close() }() // It was only read.
-	return manifest.Decode(path, file, MaxFileSize, Decode)
 }
 
 // Decode returns one object as a Cluster holds it, and nil for a kind that it does not hold.

@@ -82,7 +82,7 @@ func (l *loader) takeSnapshot(step *Step, f *file) ([]item, error) {
 		objects, rest = append(objects, more...), remaining
 	}
 	if err := l.addSnapshot(step, snapshot.New(objects)); err != nil {
-		return nil, fmt.Errorf("%s: %w", displayName(f.path), err)
+		return nil, fmt.Errorf("%s: %w", manifest.DisplayName(f.path), err)
 	}
 	return rest, nil
 }

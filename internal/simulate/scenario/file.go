@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -33,16 +32,7 @@ type item struct {
 }
 
 func readFile(path string, stdin io.Reader) (*file, error) {
-	input := stdin
-	if path != Stdin {
-		opened, err := os.Open(path)
-		if err != nil {
-			return nil, manifest.FileError(path, err)
-		}
-		defer func() { _ = opened.Close() }() // It was only read.
-		input = opened
-	}
-	items, err := manifest.Decode(displayName(path), input, snapshot.MaxFileSize, newItem)
+	items, err := manifest.DecodeFile(path, stdin, snapshot.MaxFileSize, newItem)
 	if err != nil {
 		return nil, err
 	}

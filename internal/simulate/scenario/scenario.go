@@ -16,7 +16,7 @@ import (
 )
 
 // Stdin is the argument that stands for standard input.
-const Stdin = "-"
+const Stdin = manifest.Stdin
 
 // ClusterStep is the name of the step that loads a live cluster.
 const ClusterStep = "cluster"
@@ -127,16 +127,9 @@ func readArgument(arg string, stdin io.Reader) ([]*file, error) {
 		files, empty = append(files, f), empty && len(f.items)+len(f.skipped) == 0
 	}
 	if empty {
-		return nil, fmt.Errorf("%s: holds no objects", displayName(arg))
+		return nil, fmt.Errorf("%s: holds no objects", manifest.DisplayName(arg))
 	}
 	return files, nil
-}
-
-func displayName(path string) string {
-	if path == Stdin {
-		return "standard input"
-	}
-	return path
 }
 
 // expand returns the manifest files of a folder in name order, and anything else as it is.
@@ -151,8 +144,7 @@ func expand(arg string) ([]string, error) {
 	var paths []string
 	for _, entry := range entries {
 		path := filepath.Join(arg, entry.Name())
-		isManifest := slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path)))
-		if isManifest && !strings.HasPrefix(entry.Name(), ".") && !isDir(path) {
+		if manifest.HasExtension(path) && !strings.HasPrefix(entry.Name(), ".") && !isDir(path) {
 			paths = append(paths, path)
 		}
 	}
