@@ -47,7 +47,7 @@ const sonobuoyFormat = "sonobuoy"
 
 var auditWriters = map[string]func(io.Writer, audit.Report) error{
 	"table":        audit.WriteTable,
-	"json":         audit.WriteJSON,
+	"json":         output.WriteJSON[audit.Report],
 	"junit":        audit.WriteJUnit,
 	sonobuoyFormat: audit.WriteSonobuoy,
 }

@@ -84,7 +84,7 @@ func (f *explainFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	if f.output == "json" {
-		return explain.WriteJSON(cmd.OutOrStdout(), result)
+		return output.WriteJSON(cmd.OutOrStdout(), result)
 	}
 	return explain.WriteText(cmd.OutOrStdout(), result, f.all)
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"evenkeel.dev/evenkeel/internal/simulate/report"
+	"evenkeel.dev/evenkeel/internal/cli/output"
 	"evenkeel.dev/evenkeel/internal/version"
 )
 
@@ -30,7 +30,7 @@ func (u unmet) Error() string { return string(u) }
 func main() {
 	if err := newRootCommand(filepath.Base(os.Args[0])).Execute(); err != nil {
 		for line := range strings.Lines("evenkeel: " + strings.TrimSpace(err.Error())) {
-			fmt.Fprintln(os.Stderr, report.Printable(strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "  ")))
+			fmt.Fprintln(os.Stderr, output.Printable(strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "  ")))
 		}
 		if _, ok := errors.AsType[unmet](err); ok {
 			os.Exit(exitUnmet)

@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
 
+	"evenkeel.dev/evenkeel/internal/cli/output"
 	"evenkeel.dev/evenkeel/internal/controlplane"
 	"evenkeel.dev/evenkeel/internal/simulate"
 	"evenkeel.dev/evenkeel/internal/simulate/report"
@@ -155,7 +156,7 @@ func (f *simulateFlags) run(cmd *cobra.Command, args []string) error {
 				return err
 			}
 			if notQuiet != nil {
-				cmd.PrintErrln(report.Printable(strings.ReplaceAll(notQuiet.Error(), "\n", "; ")))
+				cmd.PrintErrln(output.Printable(strings.ReplaceAll(notQuiet.Error(), "\n", "; ")))
 			}
 			return offerCluster(ctx, cmd.ErrOrStderr(), result.Runs[0].Scheduler, config)
 		}
@@ -262,11 +263,8 @@ func offerCluster(ctx context.Context, w io.Writer, scheduler string, config *re
 	if err := controlplane.WriteKubeconfig(config, path); err != nil {
 		return err
 	}
-	if strings.ContainsAny(path, " '\"$&;()<>|*?#`!") {
-		path = "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
-	}
 	_, err = fmt.Fprintf(w, "\nThe cluster of %s runs until you press Ctrl-C. In another terminal:\n\n  export KUBECONFIG=%s\n  kubectl get pods -A -o wide\n",
-		report.Printable(scheduler), path)
+		output.Printable(scheduler), output.Shell(path))
 	if err == nil {
 		<-ctx.Done()
 	}

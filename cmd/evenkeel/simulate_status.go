@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/term"
 
-	"evenkeel.dev/evenkeel/internal/simulate/report"
+	"evenkeel.dev/evenkeel/internal/cli/output"
 )
 
 // statusLine shows progress on one line of a terminal, and writes nothing anywhere else.
@@ -34,7 +34,7 @@ func (s *statusLine) show(text string) {
 	if !s.isTerminal() {
 		return
 	}
-	line := []rune(fmt.Sprintf("%v %s", time.Since(s.started).Round(time.Second), report.Printable(text)))
+	line := []rune(fmt.Sprintf("%v %s", time.Since(s.started).Round(time.Second), output.Printable(text)))
 	// A line that wraps cannot be overwritten.
 	if width, _, err := term.GetSize(int(s.terminal.Fd())); err == nil && width > 1 {
 		line = line[:min(len(line), width-1)]

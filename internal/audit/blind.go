@@ -10,6 +10,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 
+	"evenkeel.dev/evenkeel/internal/phrase"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
@@ -123,7 +124,7 @@ func (a *auditor) reportBlindSpot(r *recorder, w *workload, spot *blindSpot) {
 		fix = lines(comment("An autoscaler can see a cordon:"), ref{kind: kindNode, name: node.Name}.kubectl("cordon"))
 	}
 	message := fmt.Sprintf("It has %s that only PodDensity keeps off %s: %s. An autoscaler sees room there, and adds no node.",
-		count(len(spot.pods), "Pending pod"), count(len(spot.nodes), "node"), limit)
+		phrase.Count(len(spot.pods), "Pending pod"), phrase.Count(len(spot.nodes), "node"), limit)
 	if tolerated {
 		message += " signalAutoscaler cannot help, as the pods tolerate its taint."
 	} else {

@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"evenkeel.dev/evenkeel/internal/phrase"
 	"evenkeel.dev/evenkeel/pkg/plugins/spread"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
@@ -46,7 +47,7 @@ func (a *auditor) autoscalerDisagrees(ctx context.Context, r *recorder) {
 		if w.kind == kindPod {
 			object = podRef(s.pods[0])
 		}
-		message := fmt.Sprintf("It has %s for which an autoscaler may add no node. %s", count(len(s.pods), "Pending pod"), s.cause.Cause())
+		message := fmt.Sprintf("It has %s for which an autoscaler may add no node. %s", phrase.Count(len(s.pods), "Pending pod"), s.cause.Cause())
 		r.find(Critical, object, message, a.reconcileCounts(w, s))
 	}
 }

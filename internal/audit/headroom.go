@@ -15,6 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"evenkeel.dev/evenkeel/internal/offline"
+	"evenkeel.dev/evenkeel/internal/phrase"
 	"evenkeel.dev/evenkeel/internal/snapshot"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
 )
@@ -112,7 +113,7 @@ func (h *autoscaler) makeRoom(pod *v1.Pod, fit int) string {
 	if memory := requests.Memory(); !memory.IsZero() && memory.Mul(short) {
 		totals = append(totals, resource.NewQuantity(memory.Value(), resource.BinarySI).String()+" of memory")
 	}
-	advice := "Add nodes for " + count(short, "more replica")
+	advice := "Add nodes for " + phrase.Count(short, "more replica")
 	if len(totals) > 0 {
 		advice += ", " + strings.Join(totals, " and ") + " in all"
 	}

@@ -11,6 +11,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"evenkeel.dev/evenkeel/internal/cli/output"
+	"evenkeel.dev/evenkeel/internal/phrase"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
@@ -63,10 +65,10 @@ func kubeletFix(node *v1.Node, field, value string) string {
 	}
 	class := `"$(` + ref{kind: "nodepool.karpenter.sh", name: pool}.kubectl("get", "-o", "jsonpath={.spec.template.spec.nodeClassRef.name}") + `)"`
 	if name := node.Labels[ec2NodeClassLabel]; name != "" {
-		class = quote(name)
+		class = output.Shell(name)
 	}
 	return lines(comment("This sets spec.kubelet."+field+" for all instance types of the EC2NodeClass. Karpenter then replaces its nodes."),
-		"kubectl patch ec2nodeclass/"+class+" --type=merge -p "+quote(fmt.Sprintf(`{"spec":{"kubelet":{%q:%s}}}`, field, value)))
+		"kubectl patch ec2nodeclass/"+class+" --type=merge -p "+output.Shell(fmt.Sprintf(`{"spec":{"kubelet":{%q:%s}}}`, field, value)))
 }
 
 func kubeletFile(of, field, value string) string {
@@ -128,7 +130,7 @@ func (a *auditor) nodeMaxPods(_ context.Context, r *recorder) {
 		for _, node := range nodes {
 			limits := a.limits[node]
 			shape := fmt.Sprintf("%d pods on %s, where the cap is %d (set by %s)",
-				node.Status.Allocatable.Pods().Value(), count(cpusOf(node), "CPU"), limits.Cap, limits.CapSource)
+				node.Status.Allocatable.Pods().Value(), phrase.Count(cpusOf(node), "CPU"), limits.Cap, limits.CapSource)
 			if instanceType := instanceTypeOf(node); instanceType != "" {
 				shape = "of type " + instanceType + " advertises " + shape
 			} else {
@@ -138,7 +140,7 @@ func (a *auditor) nodeMaxPods(_ context.Context, r *recorder) {
 		}
 		var messages []string
 		for _, shape := range slices.Sorted(maps.Keys(byShape)) {
-			messages = append(messages, fmt.Sprintf("The kubelet %s, on %s: %s.", shape, count(len(byShape[shape]), "node"), few(byShape[shape])))
+			messages = append(messages, fmt.Sprintf("The kubelet %s, on %s: %s.", shape, phrase.Count(len(byShape[shape]), "node"), few(byShape[shape])))
 		}
 		if rest := slices.DeleteFunc(slices.Clone(nodes), a.isSingledOut); len(rest) > 0 {
 			nodes = rest

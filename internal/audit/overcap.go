@@ -11,6 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 
+	"evenkeel.dev/evenkeel/internal/cli/output"
+	"evenkeel.dev/evenkeel/internal/phrase"
+	"evenkeel.dev/evenkeel/internal/snapshot"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
@@ -29,13 +32,13 @@ func (a *auditor) nodeOverCap(_ context.Context, r *recorder) {
 			continue
 		}
 		// Terminating pods hold a slot, but they are already leaving.
-		pods := slices.DeleteFunc(slices.Clone(a.podsOnNode[node.Name]), func(pod *v1.Pod) bool { return !isActive(pod) })
+		pods := slices.DeleteFunc(slices.Clone(a.podsOnNode[node.Name]), func(pod *v1.Pod) bool { return !snapshot.IsActive(pod) })
 		refusable := slices.DeleteFunc(slices.Clone(pods), func(pod *v1.Pod) bool { return density.Exempt(pod) || a.workloads.byPod[pod] == nil })
 		if len(pods) <= limits.Cap || len(refusable) == 0 || isVirtual(node) {
 			continue
 		}
 		message := fmt.Sprintf("It holds %s, %d more than its cap of %d (set by %s). The kubelet allows %d.",
-			count(len(pods), "pod"), len(pods)-limits.Cap, limits.Cap, limits.CapSource, node.Status.Allocatable.Pods().Value())
+			phrase.Count(len(pods), "pod"), len(pods)-limits.Cap, limits.Cap, limits.CapSource, node.Status.Allocatable.Pods().Value())
 		r.find(Warning, object, message, a.shed(node, len(pods), refusable))
 	}
 }
@@ -65,7 +68,7 @@ func (a *auditor) shed(node *v1.Node, held int, candidates []*v1.Pod) string {
 			}
 		}
 		for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
-			fix = append(fix, kubectl(slices.Concat([]string{"label", "-n", namespace}, byNamespace[namespace], []string{surplusLabel})...))
+			fix = append(fix, output.Kubectl(slices.Concat([]string{"label", "-n", namespace}, byNamespace[namespace], []string{surplusLabel})...))
 		}
 		fix = append(fix, object.kubectl("drain", drain...))
 		if !node.Spec.Unschedulable {
@@ -74,7 +77,7 @@ func (a *auditor) shed(node *v1.Node, held int, candidates []*v1.Pod) string {
 	}
 	if left := held - len(chosen); left > limit {
 		return lines(append(fix,
-			comment(fmt.Sprintf("No controller would move the other %s. Delete %d of them, or if the node can run them, raise its cap:", count(left, "pod"), left-limit)),
+			comment(fmt.Sprintf("No controller would move the other %s. Delete %d of them, or if the node can run them, raise its cap:", phrase.Count(left, "pod"), left-limit)),
 			object.kubectl("label", fmt.Sprintf("%s=%d", wellknown.MaxPodsLabel, left), "--overwrite"))...)
 	}
 	return lines(append(fix, comment(fmt.Sprintf("Other schedulers will fill the node again, unless its kubelet has maxPods: %d.", limit)))...)

@@ -12,6 +12,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 
+	"evenkeel.dev/evenkeel/internal/cli/ordered"
 	"evenkeel.dev/evenkeel/internal/offline"
 	"evenkeel.dev/evenkeel/internal/snapshot"
 )
@@ -27,19 +28,8 @@ type refusedPods struct {
 // eachRefused runs the filters once for each shape of waiting pod, and passes on those that fit
 // nowhere. A nominated pod is left out, since room is being made for it.
 func (a *auditor) eachRefused(ctx context.Context, r *recorder, judge func(refusedPods)) {
-	var shapes [][]*v1.Pod
-	places := map[string]int{}
-	for _, pod := range a.waiting {
-		if pod.Status.NominatedNodeName != "" {
-			continue
-		}
-		shape := shapeOf(pod)
-		place, ok := places[shape]
-		if !ok {
-			place, places[shape], shapes = len(shapes), len(shapes), append(shapes, nil)
-		}
-		shapes[place] = append(shapes[place], pod)
-	}
+	pending := slices.DeleteFunc(slices.Clone(a.waiting), func(pod *v1.Pod) bool { return pod.Status.NominatedNodeName != "" })
+	shapes := ordered.GroupBy(pending, shapeOf)
 	if len(shapes) == 0 {
 		return
 	}

@@ -1,9 +1,7 @@
 package audit
 
 import (
-	"encoding/json"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
@@ -96,14 +94,6 @@ func (r Report) Failures() (n int) {
 		}
 	}
 	return n
-}
-
-// WriteJSON writes the whole report.
-func WriteJSON(w io.Writer, r Report) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(r)
 }
 
 // testCase is a finding, a skip or a passed check, as formats for test results show it.

@@ -41,7 +41,7 @@ func TestHealthyClusterPassesEveryCheck(t *testing.T) {
 	assert.Empty(t, report.Findings)
 	assert.Empty(t, report.Skipped)
 	assert.Len(t, report.Checks, 12)
-	assert.Contains(t, string(written(t, WriteJSON, report)), `"findings": []`)
+	assert.Contains(t, string(written(t, output.WriteJSON[Report], report)), `"findings": []`)
 	assert.Contains(t, string(written(t, WriteTable, report)), "No findings. Checks: 12 passed, 0 failed, 0 skipped.")
 }
 
@@ -91,7 +91,7 @@ func TestFormats(t *testing.T) {
 	})
 	t.Run("JSON", func(t *testing.T) {
 		var read Report
-		require.NoError(t, json.Unmarshal(written(t, WriteJSON, report), &read))
+		require.NoError(t, json.Unmarshal(written(t, output.WriteJSON[Report], report), &read))
 		assert.Equal(t, report, read)
 	})
 	t.Run("JUnit", func(t *testing.T) {

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -11,6 +12,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"evenkeel.dev/evenkeel/internal/cli/output"
 	"evenkeel.dev/evenkeel/internal/snapshot"
 )
 
@@ -42,7 +44,7 @@ func (a *auditor) traceSchedulers() map[string]*schedulerTrace {
 		if traces[name] == nil {
 			traces[name] = &schedulerTrace{}
 		}
-		if _, static := pod.Annotations[v1.MirrorPodAnnotationKey]; static || !isAnswered(pod) {
+		if snapshot.IsStatic(pod) || !isAnswered(pod) {
 			continue
 		}
 		traces[name].answered++
@@ -155,8 +157,8 @@ func (a *auditor) findScheduler(pod *v1.Pod, traces map[string]*schedulerTrace) 
 	name := schedulerOf(pod)
 	if name == v1.DefaultSchedulerName {
 		return lines(comment("Find out why kube-scheduler is down:"),
-			kubectl("get", "pods", "-n", "kube-system", "-l", "component=kube-scheduler", "-o", "wide"),
-			kubectl("logs", "-n", "kube-system", "-l", "component=kube-scheduler", "--tail=50"))
+			output.Kubectl("get", "pods", "-n", "kube-system", "-l", "component=kube-scheduler", "-o", "wide"),
+			output.Kubectl("logs", "-n", "kube-system", "-l", "component=kube-scheduler", "--tail=50"))
 	}
 	other := v1.DefaultSchedulerName
 	if stock := traces[other]; stock.answered == 0 && (stock.lease == nil || !a.isHeld(stock.lease)) {
@@ -180,13 +182,8 @@ func (a *auditor) findScheduler(pod *v1.Pod, traces map[string]*schedulerTrace) 
 	}
 	// The field cannot change on a pod, so the pod is made again from a patched copy.
 	return lines(advice, object.kubectl("get", "-o", "json")+" | "+
-		kubectl("patch", "--local", "-f", "-", "--type=json", "-p", "["+set("/spec/schedulerName", other)+"]", "-o", "json")+" | "+
-		kubectl("replace", "--force", "-f", "-"))
+		output.Kubectl("patch", "--local", "-f", "-", "--type=json", "-p", "["+set("/spec/schedulerName", other)+"]", "-o", "json")+" | "+
+		output.Kubectl("replace", "--force", "-f", "-"))
 }
 
-func schedulerOf(pod *v1.Pod) string {
-	if pod.Spec.SchedulerName == "" {
-		return v1.DefaultSchedulerName
-	}
-	return pod.Spec.SchedulerName
-}
+func schedulerOf(pod *v1.Pod) string { return cmp.Or(pod.Spec.SchedulerName, v1.DefaultSchedulerName) }

@@ -19,6 +19,8 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/helper"
 	"k8s.io/utils/ptr"
 
+	"evenkeel.dev/evenkeel/internal/cli/output"
+	"evenkeel.dev/evenkeel/internal/phrase"
 	"evenkeel.dev/evenkeel/internal/snapshot"
 	"evenkeel.dev/evenkeel/pkg/plugins/spread"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
@@ -127,7 +129,7 @@ func (a *auditor) beyondMaxSkew(pod *v1.Pod) ([]spread.Skew, error) {
 func describeSkew(s spread.Skew) string {
 	d := s.Usable
 	text := fmt.Sprintf("The skew over %s is %d, beyond maxSkew %d (%s): %q holds %s and %q holds %d, of %s that it can use%s.",
-		s.TopologyKey, d.Skew, s.MaxSkew, actionOf(s), d.Fullest, count(d.Most, "pod"), d.Emptiest, d.Least, count(d.Domains, "domain"), layoutOf(d))
+		s.TopologyKey, d.Skew, s.MaxSkew, actionOf(s), d.Fullest, phrase.Count(d.Most, "pod"), d.Emptiest, d.Least, phrase.Count(d.Domains, "domain"), layoutOf(d))
 	if lacksDomains(d) {
 		text += " That is fewer than minDomains, so the skew is measured from 0."
 	}
@@ -177,9 +179,9 @@ func (a *auditor) rebalance(w *workload, beyond []spread.Skew) string {
 	surplus := a.surplus(w, first)
 	if len(surplus) == 0 {
 		return lines(room, comment("The surplus is in other workloads. To list the pods that count:"),
-			kubectl("get", "pods", "-n", w.namespace, "-l", first.Selector.String(), "-o", "wide"))
+			output.Kubectl("get", "pods", "-n", w.namespace, "-l", first.Selector.String(), "-o", "wide"))
 	}
-	remove := kubectl(append([]string{"delete", "-n", w.namespace}, surplus...)...)
+	remove := output.Kubectl(append([]string{"delete", "-n", w.namespace}, surplus...)...)
 	if w.kind == kindPod {
 		return lines(room, comment("These pods have no controller. Save them, delete them and create them again without a nodeName:"), remove)
 	}
@@ -293,7 +295,7 @@ func (a *auditor) spreadTaintedDomains(_ context.Context, r *recorder) {
 				harmed = append(harmed, s)
 				messages = append(messages, fmt.Sprintf("The skew over %s is %d in the %s that it can use, within maxSkew %d (%s). But nodeTaintsPolicy is not Honor, "+
 					"so the count includes %s with only tainted or cordoned nodes, and the skew reads %d: %q holds %d and %q holds %d. %s",
-					s.TopologyKey, s.Usable.Skew, count(s.Usable.Domains, "domain"), s.MaxSkew, actionOf(s), count(s.AsWritten.Domains-s.Usable.Domains, "domain"),
+					s.TopologyKey, s.Usable.Skew, phrase.Count(s.Usable.Domains, "domain"), s.MaxSkew, actionOf(s), phrase.Count(s.AsWritten.Domains-s.Usable.Domains, "domain"),
 					s.AsWritten.Skew, s.AsWritten.Fullest, s.AsWritten.Most, s.AsWritten.Emptiest, s.AsWritten.Least, harm))
 			}
 		}
@@ -325,7 +327,7 @@ func (a *auditor) harmOfTaints(w *workload, pod *v1.Pod, s spread.Skew) string {
 	}
 	var harms []string
 	if n := blockedPods(w, s); n > 0 {
-		harms = append(harms, "The stock scheduler blocks its "+count(n, "Pending pod")+".")
+		harms = append(harms, "The stock scheduler blocks its "+phrase.Count(n, "Pending pod")+".")
 	}
 	if s.AsWritten.Skew > s.MaxSkew {
 		if seen, err := a.measure(a.readyMeter(), pod); err == nil && seen[s.Index].AsWritten.Most-seen[s.Index].AsWritten.Least > s.MaxSkew {

@@ -13,6 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	"k8s.io/utils/ptr"
+
+	"evenkeel.dev/evenkeel/internal/cli/output"
+	"evenkeel.dev/evenkeel/internal/phrase"
+	"evenkeel.dev/evenkeel/internal/snapshot"
 )
 
 const (
@@ -71,7 +75,7 @@ func (a *auditor) selectWorkload(target ref, selectorText string) *workload {
 	}
 	w := &workload{ref: target}
 	for _, pod := range a.Pods {
-		if pod.Namespace == target.namespace && isActive(pod) && selector.Matches(labels.Set(pod.Labels)) {
+		if pod.Namespace == target.namespace && snapshot.IsActive(pod) && selector.Matches(labels.Set(pod.Labels)) {
 			w.pods = append(w.pods, pod)
 		}
 	}
@@ -146,7 +150,7 @@ func (a *auditor) hpaStuck(_ context.Context, r *recorder) {
 }
 
 func (h *autoscaler) numbers() string {
-	text := fmt.Sprintf("It has %s of at most %d", count(h.replicas, "replica"), h.Spec.MaxReplicas)
+	text := fmt.Sprintf("It has %s of at most %d", phrase.Count(h.replicas, "replica"), h.Spec.MaxReplicas)
 	if h.lacksCount() {
 		text = fmt.Sprintf("It has an unknown number of replicas, of at most %d", h.Spec.MaxReplicas)
 	}
@@ -186,7 +190,7 @@ func (a *auditor) whyStuck(h *autoscaler) (cause, fix string) {
 }
 
 var checkController = lines(comment("Then check that kube-controller-manager runs and renews its lease, and restart it if it hangs:"),
-	kubectl("get", "lease/kube-controller-manager", "-n", "kube-system", "-o", "yaml"))
+	output.Kubectl("get", "lease/kube-controller-manager", "-n", "kube-system", "-o", "yaml"))
 
 func (h *autoscaler) describeUnreadableScale() string {
 	var signs []string
@@ -235,7 +239,7 @@ func (a *auditor) whyIdle(h *autoscaler) (cause, fix string) {
 		if unready := h.target.countPods(func(pod *v1.Pod) bool {
 			return podutil.GetPodReadyCondition(pod.Status) != nil && !podutil.IsPodReady(pod) || isWaiting(pod)
 		}); unready > 0 {
-			cause += fmt.Sprintf(" The controller may be counting its %s as idle.", count(unready, "unready pod"))
+			cause += fmt.Sprintf(" The controller may be counting its %s as idle.", phrase.Count(unready, "unready pod"))
 		}
 	}
 	return cause, lines(h.scaleByHand(h.scaleArg()), checkController)
@@ -301,7 +305,7 @@ func (h *autoscaler) repairMetrics(active autoscalingv2.HorizontalPodAutoscalerC
 	case strings.Contains(active.Message, "missing request for"):
 		return lines(comment("Then give each container a request for the resource, with kubectl set resources. This names the container:"), h.object.kubectl("describe"))
 	case strings.HasSuffix(active.Reason, "Selector"):
-		return lines(comment("Then see that the target has a selector, and that no other autoscaler selects its pods:"), kubectl("get", "hpa", "-n", h.Namespace))
+		return lines(comment("Then see that the target has a selector, and that no other autoscaler selects its pods:"), output.Kubectl("get", "hpa", "-n", h.Namespace))
 	}
 	api := "v1beta1.metrics.k8s.io"
 	switch active.Reason {
@@ -310,5 +314,5 @@ func (h *autoscaler) repairMetrics(active autoscalingv2.HorizontalPodAutoscalerC
 	case "FailedGetPodsMetric", "FailedGetObjectMetric":
 		api = "v1beta1.custom.metrics.k8s.io"
 	}
-	return lines(comment("Then check that the metrics API is available:"), kubectl("get", "apiservice/"+api))
+	return lines(comment("Then check that the metrics API is available:"), output.Kubectl("get", "apiservice/"+api))
 }

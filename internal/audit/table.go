@@ -5,10 +5,11 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"text/tabwriter"
 	"time"
 
-	"evenkeel.dev/evenkeel/internal/simulate/report"
+	"evenkeel.dev/evenkeel/internal/cli/ordered"
+	"evenkeel.dev/evenkeel/internal/cli/output"
+	"evenkeel.dev/evenkeel/internal/phrase"
 )
 
 // maxSkipsShown bounds the skips of one check in the table. The other formats have them all.
@@ -17,16 +18,17 @@ const maxSkipsShown = 5
 // WriteTable writes the findings for people, then the status of each check.
 func WriteTable(w io.Writer, r Report) error {
 	var out bytes.Buffer
-	for _, group := range sharingAFix(r.Findings) {
+	// A fix that serves many pods or nodes is shown once.
+	for _, group := range ordered.GroupBy(r.Findings, func(f Finding) [2]string { return [2]string{f.Check, f.Fix} }) {
 		for i, f := range group {
-			fmt.Fprintf(&out, "%s  %s  %s\n", strings.ToUpper(string(f.Severity)), f.Check, report.Printable(f.Object))
+			fmt.Fprintf(&out, "%s  %s  %s\n", strings.ToUpper(string(f.Severity)), f.Check, output.Printable(f.Object))
 			if i == len(group)-1 || group[i+1].Message != f.Message {
-				fmt.Fprintf(&out, "  %s\n", report.Printable(f.Message))
+				fmt.Fprintf(&out, "  %s\n", output.Printable(f.Message))
 			}
 		}
 		out.WriteString("  Fix:\n")
 		for line := range strings.SplitSeq(group[0].Fix, "\n") {
-			fmt.Fprintf(&out, "    %s\n", report.Printable(line))
+			fmt.Fprintf(&out, "    %s\n", output.Printable(line))
 		}
 		out.WriteString("\n")
 	}
@@ -36,22 +38,16 @@ func WriteTable(w io.Writer, r Report) error {
 		findings[f.Check]++
 	}
 	byStatus := map[Status]int{}
-	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
-	rows := []string{"CHECK\tSTATUS\tFINDINGS"}
+	rows := [][]string{{"CHECK", "STATUS", "FINDINGS"}}
 	for _, c := range r.Checks {
 		byStatus[c.Status]++
-		rows = append(rows, fmt.Sprintf("%s\t%s\t%d", c.Check, c.Status, findings[c.Check]))
+		rows = append(rows, []string{c.Check, string(c.Status), fmt.Sprint(findings[c.Check])})
 	}
-	if _, err := fmt.Fprintln(table, strings.Join(rows, "\n")); err != nil {
-		return err
-	}
-	if err := table.Flush(); err != nil {
-		return err
-	}
+	out.WriteString(output.Table(rows))
 	writeSkips(&out, r.Skipped)
 	total := "No findings"
 	if len(r.Findings) > 0 {
-		total = count(len(r.Findings), "finding")
+		total = phrase.Count(len(r.Findings), "finding")
 	}
 	fmt.Fprintf(&out, "\n%s. Checks: %d passed, %d failed, %d skipped.\n", total, byStatus[Passed], byStatus[Failed], byStatus[Skipped])
 	if !r.TakenAt.IsZero() {
@@ -59,21 +55,6 @@ func WriteTable(w io.Writer, r Report) error {
 	}
 	_, err := out.WriteTo(w)
 	return err
-}
-
-// sharingAFix groups findings, so that a fix for many pods or nodes is shown once.
-func sharingAFix(findings []Finding) [][]Finding {
-	var groups [][]Finding
-	places := map[[2]string]int{}
-	for _, f := range findings {
-		key := [2]string{f.Check, f.Fix}
-		place, ok := places[key]
-		if !ok {
-			place, places[key], groups = len(groups), len(groups), append(groups, nil)
-		}
-		groups[place] = append(groups[place], f)
-	}
-	return groups
 }
 
 func writeSkips(out *bytes.Buffer, skips []Skip) {
@@ -84,7 +65,7 @@ func writeSkips(out *bytes.Buffer, skips []Skip) {
 	for i, s := range skips {
 		seen[s.Check]++
 		if n := seen[s.Check]; n <= maxSkipsShown {
-			fmt.Fprintf(out, "  %s\n", report.Printable(strings.TrimSpace(s.Check+" "+s.Object)+": "+s.Reason))
+			fmt.Fprintf(out, "  %s\n", output.Printable(strings.TrimSpace(s.Check+" "+s.Object)+": "+s.Reason))
 		} else if i == len(skips)-1 || skips[i+1].Check != s.Check {
 			fmt.Fprintf(out, "  %s: and %d more, which -o json lists\n", s.Check, n-maxSkipsShown)
 		}

@@ -2,12 +2,11 @@ package audit
 
 import (
 	"encoding/json"
-	"fmt"
 	"regexp"
-	"strconv"
 	"strings"
 
-	"evenkeel.dev/evenkeel/internal/simulate/report"
+	"evenkeel.dev/evenkeel/internal/cli/output"
+	"evenkeel.dev/evenkeel/internal/phrase"
 )
 
 // ref names an API object, or a group of nodes.
@@ -30,7 +29,7 @@ func (r ref) kubectl(verb string, flags ...string) string {
 	if r.namespace != "" {
 		args = append(args, "-n", r.namespace)
 	}
-	return kubectl(append(args, flags...)...)
+	return output.Kubectl(append(args, flags...)...)
 }
 
 // patchOp is an operation of a JSON patch.
@@ -56,46 +55,13 @@ func toJSON[T any](value T) string {
 	return string(text)
 }
 
-func kubectl(args ...string) string {
-	words := []string{"kubectl"}
-	for _, arg := range args {
-		words = append(words, quote(arg))
-	}
-	return strings.Join(words, " ")
-}
-
-var (
-	plainWord   = regexp.MustCompile(`^[A-Za-z0-9_./:,+-][A-Za-z0-9_./:,+=-]*$`)
-	notPlainish = regexp.MustCompile(`[^A-Za-z0-9_./:,+=% -]`)
-)
-
-// quote makes one word of a POSIX shell, on one line.
-func quote(word string) string {
-	if plainWord.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(report.Printable(word), "'", `'\''`) + "'"
-}
+var shellSpecial = regexp.MustCompile(`[^A-Za-z0-9_./:,+=% -]`)
 
 // comment makes a line of prose for a fix. An interactive zsh takes # for a command, so the line
 // keeps no character that a shell acts on.
-func comment(text string) string { return "# " + notPlainish.ReplaceAllString(text, "_") }
+func comment(text string) string { return "# " + shellSpecial.ReplaceAllString(text, "_") }
 
 func lines(all ...string) string { return strings.Join(all, "\n") }
 
-// count returns "1 pod" or "2 pods".
-func count[N int | int32 | int64](n N, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return strconv.FormatInt(int64(n), 10) + " " + noun + "s"
-}
-
 // few lists the first three items, and counts the rest.
-func few(items []string) string {
-	const shown = 3
-	if len(items) <= shown {
-		return strings.Join(items, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), len(items)-shown)
-}
+func few(items []string) string { return phrase.List(items, 3) }

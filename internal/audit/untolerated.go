@@ -10,6 +10,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"evenkeel.dev/evenkeel/internal/offline"
+	"evenkeel.dev/evenkeel/internal/phrase"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
 )
 
@@ -50,11 +51,11 @@ func (a *auditor) podUntolerated(ctx context.Context, r *recorder) {
 			taints = append(taints, (&v1.Taint{Key: t.Key, Value: t.Value, Effect: t.Effect}).ToString())
 		}
 		message := fmt.Sprintf("It is Pending only for taints, which keep it off %d of %s. Tolerating %s is the smallest change, and opens %s: %s.",
-			tainted, count(len(refused.nodes), "node"), strings.Join(taints, " and "), count(len(opening.Nodes), "node"), few(opening.Nodes))
+			tainted, phrase.Count(len(refused.nodes), "node"), strings.Join(taints, " and "), phrase.Count(len(opening.Nodes), "node"), few(opening.Nodes))
 		var caution []string
 		if len(away) > 0 {
 			slices.Sort(away)
-			message += fmt.Sprintf(" It may only be waiting for %s with a passing taint: %s.", count(len(away), "node"), few(away))
+			message += fmt.Sprintf(" It may only be waiting for %s with a passing taint: %s.", phrase.Count(len(away), "node"), few(away))
 			caution = []string{comment("First bring back the nodes that are down or cordoned. Add this only if the pod belongs on the other nodes:")}
 		}
 		for _, pod := range refused.pods {

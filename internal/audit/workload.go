@@ -58,7 +58,7 @@ func findWorkloads(c *snapshot.Cluster) *workloads {
 	ws.addControllers(c)
 	var bare []*v1.Pod
 	for _, pod := range c.Pods {
-		if _, static := pod.Annotations[v1.MirrorPodAnnotationKey]; static || !isActive(pod) {
+		if snapshot.IsStatic(pod) || !snapshot.IsActive(pod) {
 			continue
 		}
 		switch owner := metav1.GetControllerOfNoCopy(pod); {
@@ -188,11 +188,9 @@ func (ws *workloads) addBare(pods []*v1.Pod) {
 
 func podRef(pod *v1.Pod) ref { return ref{kindPod, pod.Namespace, pod.Name} }
 
-func isActive(pod *v1.Pod) bool { return pod.DeletionTimestamp == nil && !podutil.IsPodTerminal(pod) }
-
 // isWaiting reports whether the pod is a scheduler's to place.
 func isWaiting(pod *v1.Pod) bool {
-	return pod.Spec.NodeName == "" && isActive(pod) && len(pod.Spec.SchedulingGates) == 0
+	return pod.Spec.NodeName == "" && snapshot.IsActive(pod) && len(pod.Spec.SchedulingGates) == 0
 }
 
 // scheduledCondition returns nil for a pod that no scheduler has answered. The API server writes the

@@ -3,6 +3,8 @@ package controlplane
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -86,12 +88,6 @@ type Controllers struct {
 	running sync.WaitGroup
 }
 
-// StartControllers runs the named controllers, or all if none is named, until Stop or the end of
-// ctx. It returns once their caches are filled.
-func StartControllers(ctx context.Context, config *rest.Config, names ...Controller) (*Controllers, error) {
-	return StartControllersWith(ctx, config, ControllerOptions{}, names...)
-}
-
 // ControllerOptions change how controllers run. The zero value changes nothing.
 type ControllerOptions struct {
 	// Transform is applied to each object before they see it.
@@ -100,12 +96,11 @@ type ControllerOptions struct {
 	Release <-chan struct{}
 }
 
-// StartControllersWith is StartControllers with options.
-func StartControllersWith(ctx context.Context, config *rest.Config, options ControllerOptions, names ...Controller) (*Controllers, error) {
+// StartControllers runs the named controllers, or all if none is named, until Stop or the end of
+// ctx. It returns once their caches are filled.
+func StartControllers(ctx context.Context, config *rest.Config, options ControllerOptions, names ...Controller) (*Controllers, error) {
 	if len(names) == 0 {
-		for name := range constructors {
-			names = append(names, name)
-		}
+		names = slices.Sorted(maps.Keys(constructors))
 	}
 	m, err := newManager(config, options.Transform)
 	if err != nil {

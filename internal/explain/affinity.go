@@ -14,6 +14,9 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/interpodaffinity"
+
+	"evenkeel.dev/evenkeel/internal/cli/output"
+	"evenkeel.dev/evenkeel/internal/phrase"
 )
 
 // elsewhere is the gap of a node when the pod is tied to another by name, as a DaemonSet's is. It
@@ -93,7 +96,7 @@ func (h *hearing) labelFailures(node *v1.Node) []Failure {
 		f := Failure{Reason: "nodeSelector " + pair + " not met", Message: "the pod's nodeSelector wants " + pair + ", and " + labelOn(node, key), gap: 1}
 		if !labelled {
 			f.cures = []edit{{
-				Step: Step{Text: fmt.Sprintf("label node %s with %s", node.Name, pair), Command: command("kubectl", "label", "node", node.Name, pair)},
+				Step: Step{Text: fmt.Sprintf("label node %s with %s", node.Name, pair), Command: output.Kubectl("label", "node", node.Name, pair)},
 				node: setLabel(key, want),
 			}}
 		}
@@ -219,7 +222,7 @@ func (h *hearing) neighbourFailures(status *fwk.Status, node *v1.Node) []Failure
 			}
 			where := "there is none anywhere"
 			if len(m.byValue) > 0 {
-				where = "such pods are in " + some(m.values, fewNames)
+				where = "such pods are in " + phrase.List(m.values, fewNames)
 			}
 			failures = append(failures, Failure{
 				Reason: "pod affinity to " + m.String() + " not met", gap: 1,

@@ -10,6 +10,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"evenkeel.dev/evenkeel/internal/offline"
+	"evenkeel.dev/evenkeel/internal/snapshot"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
 
@@ -184,7 +185,7 @@ func addNodeLike(model fwk.NodeInfo) plan {
 	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t v1.Taint) bool { return offline.IsOutage(t) || t.Key == wellknown.FullTaint })
 	add := edit{Step: Step{Text: "add a node like " + model.Node().Name}}
 	for _, info := range model.GetPods() {
-		if pod := *info.GetPod(); comesWithNode(&pod) && pod.DeletionTimestamp == nil {
+		if pod := *info.GetPod(); snapshot.ComesWithNode(&pod) && pod.DeletionTimestamp == nil {
 			pod.Name, pod.UID, pod.Spec.NodeName = pod.Name+newNode, pod.UID+newNode, newNode
 			add.with = append(add.with, &pod)
 		}

@@ -19,6 +19,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 
 	"evenkeel.dev/evenkeel/internal/offline"
+	"evenkeel.dev/evenkeel/internal/phrase"
 	"evenkeel.dev/evenkeel/internal/snapshot"
 )
 
@@ -75,7 +76,7 @@ func notFound(cluster *snapshot.Cluster, name types.NamespacedName) error {
 		}
 	}
 	if len(namesakes) > 0 {
-		return fmt.Errorf("pod %s not found; there is %s", name, some(namesakes, fewNames))
+		return fmt.Errorf("pod %s not found; there is %s", name, phrase.List(namesakes, fewNames))
 	}
 	return fmt.Errorf("pod %s not found", name)
 }

@@ -14,7 +14,10 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 	schedutil "k8s.io/kubernetes/pkg/scheduler/util"
 
+	"evenkeel.dev/evenkeel/internal/cli/output"
 	"evenkeel.dev/evenkeel/internal/offline"
+	"evenkeel.dev/evenkeel/internal/phrase"
+	"evenkeel.dev/evenkeel/internal/snapshot"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
 	"evenkeel.dev/evenkeel/pkg/plugins/spread"
 )
@@ -117,11 +120,11 @@ func (h *hearing) gateFailure() Failure {
 	for _, gate := range h.Pod.Spec.SchedulingGates {
 		gates = append(gates, gate.Name)
 	}
-	reason := plural(len(gates), "scheduling gate") + " " + strings.Join(gates, ", ")
+	reason := phrase.Plural(len(gates), "scheduling gate") + " " + strings.Join(gates, ", ")
 	return Failure{Reason: reason, Message: "the pod has the " + reason, cures: []edit{{
 		Step: Step{
 			Text: "remove the " + reason + ", or have the controller that set it do so",
-			Command: command("kubectl", "patch", "pod", h.Pod.Name, "-n", h.Pod.Namespace, "--type=json",
+			Command: output.Kubectl("patch", "pod", h.Pod.Name, "-n", h.Pod.Namespace, "--type=json",
 				"-p", `[{"op":"remove","path":"/spec/schedulingGates"}]`),
 		},
 		pod: func(pod *v1.Pod) { pod.Spec.SchedulingGates = nil },
@@ -130,7 +133,7 @@ func (h *hearing) gateFailure() Failure {
 
 func uncordon(node *v1.Node) edit {
 	return edit{
-		Step: Step{Text: "uncordon node " + node.Name, Command: command("kubectl", "uncordon", node.Name)},
+		Step: Step{Text: "uncordon node " + node.Name, Command: output.Kubectl("uncordon", node.Name)},
 		node: func(node *v1.Node) {
 			node.Spec.Unschedulable = false
 			node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == v1.TaintNodeUnschedulable })
@@ -211,15 +214,8 @@ func dropPort(name string, port v1.ContainerPort) edit {
 	}}
 }
 
-// comesWithNode reports whether a pod is a DaemonSet's or a static one, which cannot be moved, and
-// which a new node of the same kind would have too.
-func comesWithNode(pod *v1.Pod) bool {
-	_, static := pod.Annotations[v1.MirrorPodAnnotationKey]
-	return static || ofDaemonSet(pod)
-}
-
 // movable is false for a nominated pod, which has no node to leave.
-func movable(pod *v1.Pod) bool { return pod.Spec.NodeName != "" && !comesWithNode(pod) }
+func movable(pod *v1.Pod) bool { return pod.Spec.NodeName != "" && !snapshot.ComesWithNode(pod) }
 
 // isSibling reports whether another pod has the same controller as this one.
 func (h *hearing) isSibling(pod *v1.Pod) bool {
@@ -233,5 +229,5 @@ func (h *hearing) moveAway(pods ...*v1.Pod) []edit {
 	if len(pods) > maxPodsEdited || slices.ContainsFunc(pods, func(pod *v1.Pod) bool { return !movable(pod) || h.isSibling(pod) }) {
 		return nil
 	}
-	return []edit{{Step: Step{Text: fmt.Sprintf("move %s %s elsewhere", plural(len(pods), "pod"), somePods(pods))}, without: pods}}
+	return []edit{{Step: Step{Text: fmt.Sprintf("move %s %s elsewhere", phrase.Plural(len(pods), "pod"), somePods(pods))}, without: pods}}
 }

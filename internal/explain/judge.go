@@ -10,7 +10,9 @@ import (
 	v1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 
+	"evenkeel.dev/evenkeel/internal/cli/ordered"
 	"evenkeel.dev/evenkeel/internal/offline"
+	"evenkeel.dev/evenkeel/internal/phrase"
 	"evenkeel.dev/evenkeel/internal/snapshot"
 )
 
@@ -52,7 +54,7 @@ func (j *judge) judge() (Judgement, error) {
 	if err := result.score(h.Cycle, feasible); err != nil {
 		if rank, _ := result.rankOf(j.pod.Status.NominatedNodeName); len(feasible) > 1 && rank == 0 {
 			result.Blockers = append(result.Blockers, Failure{Filter: "Score", Reason: "scoring fails", Message: err.Error()})
-			result.Verdict, result.Summary = Unschedulable, fmt.Sprintf("%s pass every filter, but scoring them fails", count(len(feasible), "node"))
+			result.Verdict, result.Summary = Unschedulable, fmt.Sprintf("%s pass every filter, but scoring them fails", phrase.Count(len(feasible), "node"))
 			return result, j.ctx.Err()
 		}
 	}
@@ -132,27 +134,25 @@ func group(misses []Miss) []Group {
 		x, y := distanceOf(a.Failures), distanceOf(b.Failures)
 		return cmp.Or(cmp.Compare(x.failures, y.failures), cmp.Compare(x.gap, y.gap), compareNames(a.Node, b.Node))
 	})
-	groups, index := []Group{}, map[string]int{}
-	for _, miss := range misses {
-		reasons := make([]string, len(miss.Failures))
-		for i, f := range miss.Failures {
-			reasons[i] = f.Reason
-		}
-		key := strings.Join(reasons, "\x00")
-		at, ok := index[key]
-		if !ok {
-			at, index[key] = len(groups), len(groups)
-			groups = append(groups, Group{Reasons: reasons})
-		}
-		groups[at].Nodes = append(groups[at].Nodes, miss)
+	groups := []Group{}
+	for _, alike := range ordered.GroupBy(misses, func(miss Miss) string { return strings.Join(miss.reasons(), "\x00") }) {
+		groups = append(groups, Group{Reasons: alike[0].reasons(), Nodes: alike})
 	}
 	return groups
+}
+
+func (m Miss) reasons() []string {
+	reasons := make([]string, len(m.Failures))
+	for i, f := range m.Failures {
+		reasons[i] = f.Reason
+	}
+	return reasons
 }
 
 // conclude sets the verdict, the target and the summary.
 func (j *judge) conclude(result *Judgement, gated bool) {
 	p := result.Preemption
-	none := "none of the " + count(result.NodeCount, "node") + " takes it"
+	none := "none of the " + phrase.Count(result.NodeCount, "node") + " takes it"
 	if result.NodeCount == 1 {
 		none = "the only node does not take it"
 	}
@@ -170,7 +170,7 @@ func (j *judge) conclude(result *Judgement, gated bool) {
 		result.Verdict, result.Target, result.Summary = Waits, p.Node, "it waits for room on node "+p.Node+", and nobody else is evicted"
 	default:
 		result.Verdict, result.Target = Preempts, p.Node
-		result.Summary = fmt.Sprintf("it would evict %s to go to node %s", count(len(p.Victims), "pod"), p.Node)
+		result.Summary = fmt.Sprintf("it would evict %s to go to node %s", phrase.Count(len(p.Victims), "pod"), p.Node)
 	}
 	if gated {
 		result.Verdict = Gated
@@ -181,7 +181,7 @@ func (j *judge) conclude(result *Judgement, gated bool) {
 // placement says where a pod that fits would go, and how the node that it came from compares.
 func (j *judge) placement(result *Judgement) (target, summary string) {
 	best := result.Feasible[0].Node
-	among := fmt.Sprintf("%d of %s", len(result.Feasible), count(result.NodeCount, "node"))
+	among := fmt.Sprintf("%d of %s", len(result.Feasible), phrase.Count(result.NodeCount, "node"))
 	// The scheduler tries a nominated node first, and scores nothing if that takes the pod.
 	if rank, _ := result.rankOf(j.pod.Status.NominatedNodeName); rank > 0 {
 		return j.pod.Status.NominatedNodeName, fmt.Sprintf("it fits on %s, and would go to %s, where it is nominated", among, j.pod.Status.NominatedNodeName)
@@ -192,7 +192,7 @@ func (j *judge) placement(result *Judgement) (target, summary string) {
 	}
 	summary = fmt.Sprintf("it fits on %s, and %s scores highest", among, best)
 	if _, sharing := result.rankOf(best); sharing > 1 {
-		summary += ", level with " + count(sharing-1, "other")
+		summary += ", level with " + phrase.Count(sharing-1, "other")
 	}
 	switch {
 	case rank > 1:

@@ -9,7 +9,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
@@ -90,7 +89,7 @@ func (r *Report) podNotes(pod *v1.Pod) (notes []string) {
 		then += ", at " + c.LastTransitionTime.UTC().Format(time.RFC3339)
 	}
 	notes = append(notes, "This is today's state with the pod taken off its node, not the state "+then+".")
-	if _, static := pod.Annotations[v1.MirrorPodAnnotationKey]; static {
+	if snapshot.IsStatic(pod) {
 		notes = append(notes, "It is a static pod: the kubelet runs it from a file, and no scheduler placed it.")
 	}
 	if pod.Status.Phase == v1.PodPending {
@@ -136,7 +135,7 @@ func (r *Report) dataNotes(cluster *snapshot.Cluster, cfg *config.KubeSchedulerC
 	if absent(snapshot.Nodes) {
 		notes = append(notes, "The snapshot holds no nodes. Add them if the cluster has some.")
 	}
-	if absent(snapshot.DaemonSets) && slices.ContainsFunc(cluster.Pods, ofDaemonSet) {
+	if absent(snapshot.DaemonSets) && slices.ContainsFunc(cluster.Pods, func(pod *v1.Pod) bool { return snapshot.HasController(pod, "DaemonSet") }) {
 		notes = append(notes, "The snapshot holds no daemonsets, so no room was held for their pods.")
 	}
 	if p := r.Preemption; p != nil && len(p.Victims) > 0 && cluster.Missing[snapshot.Budgets] != nil {
@@ -149,9 +148,4 @@ func (r *Report) dataNotes(cluster *snapshot.Cluster, cfg *config.KubeSchedulerC
 		notes = append(notes, "The configuration's extenders were not asked, and may rule out more nodes.")
 	}
 	return notes
-}
-
-func ofDaemonSet(pod *v1.Pod) bool {
-	owner := metav1.GetControllerOfNoCopy(pod)
-	return owner != nil && owner.Kind == "DaemonSet"
 }

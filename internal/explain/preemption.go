@@ -18,6 +18,7 @@ import (
 	upstream "k8s.io/kubernetes/pkg/scheduler/framework/preemption"
 
 	"evenkeel.dev/evenkeel/internal/offline"
+	"evenkeel.dev/evenkeel/internal/phrase"
 	"evenkeel.dev/evenkeel/internal/snapshot"
 	"evenkeel.dev/evenkeel/pkg/plugins/preemption"
 )
@@ -70,7 +71,7 @@ func describeBudget(budget *policyv1.PodDisruptionBudget) string {
 		return fmt.Sprintf("PodDisruptionBudget %s allows nothing until its controller has seen its new spec", nameOf(budget))
 	}
 	return fmt.Sprintf("PodDisruptionBudget %s allows %s: it counts %s, and needs %d",
-		nameOf(budget), count(int(status.DisruptionsAllowed), "disruption"), count(int(status.CurrentHealthy), "healthy pod"), status.DesiredHealthy)
+		nameOf(budget), phrase.Count(status.DisruptionsAllowed, "disruption"), phrase.Count(status.CurrentHealthy, "healthy pod"), status.DesiredHealthy)
 }
 
 // prioritiesInTheWay returns, in order, the priorities of the pods on nodes where evictions could help.
@@ -149,7 +150,7 @@ func (j *judge) allowing(more int, budgets ...*policyv1.PodDisruptionBudget) sup
 		budget.Status.ObservedGeneration = budget.Generation
 		s.budgets, names = append(s.budgets, budget), append(names, nameOf(budget))
 	}
-	s.text = fmt.Sprintf("if PodDisruptionBudget %s allowed %d more %s", some(names, fewNames), more, plural(more, "disruption"))
+	s.text = fmt.Sprintf("if PodDisruptionBudget %s allowed %d more %s", phrase.List(names, fewNames), more, phrase.Plural(more, "disruption"))
 	return s
 }
 
@@ -192,7 +193,7 @@ func debitBudgets(cluster *snapshot.Cluster) (notes []string) {
 			budget.Status.DisruptionsAllowed = max(0, budget.Status.DisruptionsAllowed-lost)
 			cluster.Budgets[i] = budget
 			notes = append(notes, fmt.Sprintf("The status of PodDisruptionBudget %s does not reflect %s yet; its allowance was lowered to match.",
-				nameOf(budget), count(int(lost), "eviction")))
+				nameOf(budget), phrase.Count(lost, "eviction")))
 		}
 	}
 	return notes

@@ -16,6 +16,9 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/noderesources"
 
+	"evenkeel.dev/evenkeel/internal/cli/output"
+	"evenkeel.dev/evenkeel/internal/phrase"
+	"evenkeel.dev/evenkeel/internal/snapshot"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
@@ -107,7 +110,7 @@ func (h *hearing) resourceFailures(status *fwk.Status, node fwk.NodeInfo) []Fail
 		case s.name == v1.ResourcePods:
 			failures = append(failures, Failure{
 				Reason:  l.Reason,
-				Message: fmt.Sprintf("the node holds %s, and its kubelet allows %d", count(int(s.requested), "pod"), s.size),
+				Message: fmt.Sprintf("the node holds %s, and its kubelet allows %d", phrase.Count(s.requested, "pod"), s.size),
 				gap:     slotGap(s.short(), s.size),
 				cures:   makeSlots(node, int(s.size), int(s.requested+s.asked)),
 			})
@@ -126,7 +129,7 @@ func (h *hearing) resourceFailures(status *fwk.Status, node fwk.NodeInfo) []Fail
 func countingNominees(failures []Failure, nominees []*v1.Pod) []Failure {
 	for i := range failures {
 		if len(nominees) > 0 {
-			failures[i].Message += fmt.Sprintf(", counting the nominated %s %s", plural(len(nominees), "pod"), somePods(nominees))
+			failures[i].Message += fmt.Sprintf(", counting the nominated %s %s", phrase.Plural(len(nominees), "pod"), somePods(nominees))
 		}
 	}
 	return failures
@@ -146,9 +149,9 @@ func vacate(node fwk.NodeInfo, n int) []edit {
 		return nil
 	}
 	slices.SortFunc(pods, func(a, b *v1.Pod) int {
-		return cmp.Or(cmp.Compare(corev1helpers.PodPriority(a), corev1helpers.PodPriority(b)), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(cmp.Compare(corev1helpers.PodPriority(a), corev1helpers.PodPriority(b)), snapshot.CompareNames(a, b))
 	})
-	return []edit{{Step: Step{Text: fmt.Sprintf("move %s off node %s, such as %s", count(n, "pod"), node.Node().Name, somePods(pods[:n]))}, without: pods[:n]}}
+	return []edit{{Step: Step{Text: fmt.Sprintf("move %s off node %s, such as %s", phrase.Count(n, "pod"), node.Node().Name, somePods(pods[:n]))}, without: pods[:n]}}
 }
 
 // makeSlots returns the edits that let a node, whose limit is lower, hold so many pods.
@@ -163,7 +166,7 @@ func makeSlots(node fwk.NodeInfo, limit, pods int) []edit {
 	return append([]edit{{
 		Step: Step{
 			Text:    fmt.Sprintf("raise the cap of node %s from %d to %d", name, limit, pods),
-			Command: command("kubectl", "label", "node", name, wellknown.MaxPodsLabel+"="+value, "--overwrite"),
+			Command: output.Kubectl("label", "node", name, wellknown.MaxPodsLabel+"="+value, "--overwrite"),
 		},
 		node: setLabel(wellknown.MaxPodsLabel, value),
 	}}, vacate(node, more)...)
@@ -179,7 +182,7 @@ func (h *hearing) densityFailures(bare fwk.NodeInfo) []Failure {
 	if pods := len(node.GetPods()); found.AtCap {
 		failures = append(failures, Failure{
 			Reason:  fmt.Sprintf("at the pod cap of %d set by %s", found.Cap, found.CapSource),
-			Message: fmt.Sprintf("the node holds %s, and its cap is %d, set by %s", count(pods, "pod"), found.Cap, found.CapSource),
+			Message: fmt.Sprintf("the node holds %s, and its cap is %d, set by %s", phrase.Count(pods, "pod"), found.Cap, found.CapSource),
 			gap:     slotGap(int64(pods+1-found.Cap), int64(found.Cap)),
 			echo:    found.Cap == node.GetAllocatable().GetAllowedPodNumber(),
 			cures:   makeSlots(node, found.Cap, pods+1),
@@ -217,14 +220,14 @@ func (h *hearing) holdFailures(node fwk.NodeInfo, found density.Inspection) []Fa
 	for _, name := range found.HeldFor {
 		sets = append(sets, name.String())
 	}
-	heldFor := fmt.Sprintf("held for %s %s until %s", plural(len(sets), "DaemonSet"), some(sets, fewNames), found.HeldUntil.UTC().Format(time.RFC3339))
+	heldFor := fmt.Sprintf("held for %s %s until %s", phrase.Plural(len(sets), "DaemonSet"), phrase.List(sets, fewNames), found.HeldUntil.UTC().Format(time.RFC3339))
 	var failures []Failure
 	pods := len(node.GetPods())
 	if need := pods + len(sets) + 1; need > found.Cap {
 		failures = append(failures, Failure{
 			Reason: "the last pod slots are held for DaemonSet pods",
 			Message: fmt.Sprintf("the node holds %s under a cap of %d, set by %s, with %s %s",
-				count(pods, "pod"), found.Cap, found.CapSource, count(len(sets), "slot"), heldFor),
+				phrase.Count(pods, "pod"), found.Cap, found.CapSource, phrase.Count(len(sets), "slot"), heldFor),
 			gap:   slotGap(int64(need-found.Cap), int64(found.Cap)),
 			cures: makeSlots(node, found.Cap, need),
 		})
@@ -252,7 +255,7 @@ func startingFailure(node fwk.NodeInfo, found density.Inspection) Failure {
 	return Failure{
 		Reason: fmt.Sprintf("at the maxStarting of %d", found.MaxStarting),
 		Message: fmt.Sprintf("maxStarting is %d, and the node has %s not yet Ready; the first stops counting at %s",
-			found.MaxStarting, count(len(wait.with), "pod"), found.StartingUntil.UTC().Format(time.RFC3339)),
+			found.MaxStarting, phrase.Count(len(wait.with), "pod"), found.StartingUntil.UTC().Format(time.RFC3339)),
 		cures: []edit{wait},
 	}
 }

@@ -12,6 +12,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
+	"evenkeel.dev/evenkeel/internal/phrase"
 	"evenkeel.dev/evenkeel/pkg/plugins/spread"
 )
 
@@ -147,14 +148,14 @@ func (c *constraint) describe(node *v1.Node) string {
 	if c.TopologyKey == v1.LabelHostname {
 		subject = "the node"
 	}
-	text := fmt.Sprintf("%s holds %s", subject, count(domain.Pods, "matching pod"))
+	text := fmt.Sprintf("%s holds %s", subject, phrase.Count(domain.Pods, "matching pod"))
 	if domain.Nominated > 0 {
 		text += fmt.Sprintf(" with %d more nominated", domain.Nominated)
 	}
 	if c.TooFewDomains {
 		text += fmt.Sprintf(", measured from 0 since minDomains is %d and there %s", c.MinDomains, areThere(len(c.Domains), "domain"))
 	} else {
-		text += fmt.Sprintf(", against %d in %s", c.least, some(c.emptiest, fewNames))
+		text += fmt.Sprintf(", against %d in %s", c.least, phrase.List(c.emptiest, fewNames))
 		if i := slices.IndexFunc(c.emptiest, func(name string) bool { return c.Domains[name].Awaited != "" }); i >= 0 {
 			text += fmt.Sprintf(" (the pod waits for %s: %s)", c.emptiest[i], c.Domains[c.emptiest[i]].Awaited)
 		}

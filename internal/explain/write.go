@@ -2,7 +2,6 @@ package explain
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
@@ -10,9 +9,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 
-	"evenkeel.dev/evenkeel/internal/simulate/report"
+	"evenkeel.dev/evenkeel/internal/cli/ordered"
+	"evenkeel.dev/evenkeel/internal/cli/output"
+	"evenkeel.dev/evenkeel/internal/phrase"
 )
 
 // The text shows this many of each, so that it stays a screen or two at any size.
@@ -22,14 +22,6 @@ const (
 	shownCandidates = 5
 	shownItems      = 10
 )
-
-// WriteJSON writes the whole report.
-func WriteJSON(w io.Writer, r *Report) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(r)
-}
 
 // WriteText writes the report for people. Unless all is set, it cuts long lists short and says so.
 func WriteText(w io.Writer, r *Report, all bool) error {
@@ -87,7 +79,7 @@ type page struct {
 }
 
 func (p *page) line(indent int, format string, args ...any) {
-	p.WriteString(strings.Repeat("  ", indent) + report.Printable(fmt.Sprintf(format, args...)) + "\n")
+	p.WriteString(strings.Repeat("  ", indent) + output.Printable(fmt.Sprintf(format, args...)) + "\n")
 }
 
 func (p *page) heading(format string, args ...any) {
@@ -185,11 +177,9 @@ func (p *page) scores(feasible []Candidate) {
 		}
 	}
 
-	var table strings.Builder
-	writer := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
 	rows := [][]string{append([]string{"NODE", "SCORE"}, columns...)}
 	for _, c := range shown {
-		row := []string{report.Printable(c.Node), strconv.FormatInt(c.Score, 10)}
+		row := []string{c.Node, strconv.FormatInt(c.Score, 10)}
 		if c.Node == p.home {
 			row[0] += " (its node)"
 		}
@@ -198,14 +188,10 @@ func (p *page) scores(feasible []Candidate) {
 		}
 		rows = append(rows, row)
 	}
-	// Writing to a Builder cannot fail.
-	for _, row := range rows {
-		_, _ = fmt.Fprintln(writer, "  "+strings.Join(row, "\t"))
-	}
-	_ = writer.Flush()
-
 	p.heading("Nodes that pass every filter, best first:")
-	p.WriteString(table.String())
+	for line := range strings.Lines(output.Table(rows)) {
+		p.WriteString("  " + line)
+	}
 	if more := len(feasible) - len(shown); more > 0 {
 		p.line(1, "and %d more", more)
 	}
@@ -221,7 +207,7 @@ func (p *page) groups(groups []Group) {
 	p.heading("Nodes that do not get it, nearest miss first:")
 	shown := min(len(groups), p.limit(shownGroups))
 	for i, g := range groups[:shown] {
-		p.line(1, "%s: %s", count(len(g.Nodes), "node"), cmp.Or(strings.Join(g.Reasons, "; "), "nothing else is in the way"))
+		p.line(1, "%s: %s", phrase.Count(len(g.Nodes), "node"), cmp.Or(strings.Join(g.Reasons, "; "), "nothing else is in the way"))
 		if i == 0 || len(g.Nodes) <= shownVariants {
 			p.variants(g.Nodes, shownVariants)
 		} else {
@@ -239,37 +225,28 @@ func (p *page) groups(groups []Group) {
 		}
 	}
 	reasons := slices.SortedFunc(maps.Keys(byReason), func(a, b string) int { return cmp.Or(byReason[b]-byReason[a], cmp.Compare(a, b)) })
-	p.line(1, "%s further off, in %s (--all lists them):", count(nodes, "node"), count(len(groups)-shown, "group"))
+	p.line(1, "%s further off, in %s (--all lists them):", phrase.Count(nodes, "node"), phrase.Count(len(groups)-shown, "group"))
 	for _, reason := range reasons[:min(len(reasons), shownItems)] {
 		p.line(2, "%d: %s", byReason[reason], reason)
 	}
 	if more := len(reasons) - shownItems; more > 0 {
-		p.line(2, "and %s", count(more, "rarer reason"))
+		p.line(2, "and %s", phrase.Count(more, "rarer reason"))
 	}
 }
 
 // variants writes the nodes of a group, with one entry for those that have the same numbers.
 func (p *page) variants(misses []Miss, most int) {
-	var firsts []Miss
-	var names [][]string
-	index := map[string]int{}
-	for _, miss := range misses {
-		var key string
+	variants := ordered.GroupBy(misses, func(miss Miss) (key string) {
 		for _, f := range miss.Failures {
 			key += f.Message + "\x00"
 		}
-		at, ok := index[key]
-		if !ok {
-			at, index[key] = len(firsts), len(firsts)
-			firsts, names = append(firsts, miss), append(names, nil)
-		}
-		names[at] = append(names[at], miss.Node)
-	}
+		return key
+	})
 	left := len(misses)
-	for i, miss := range firsts[:min(len(firsts), p.limit(most))] {
-		p.line(2, "%s", some(names[i], p.limit(shownCandidates)))
-		p.failures(3, miss.Failures)
-		left -= len(names[i])
+	for _, alike := range variants[:min(len(variants), p.limit(most))] {
+		p.line(2, "%s", phrase.ListFunc(alike, p.limit(shownCandidates), func(miss Miss) string { return miss.Node }))
+		p.failures(3, alike[0].Failures)
+		left -= len(alike)
 	}
 	if left > 0 {
 		p.line(2, "and %d more with other numbers (--all lists them)", left)
@@ -289,7 +266,7 @@ func (p *page) spreads(all []Spread) {
 		}
 		counts := slices.Sorted(maps.Keys(holding))
 		for _, n := range counts[:min(len(counts), p.limit(shownItems))] {
-			p.line(1, "%d in %s", n, some(holding[n], p.limit(shownCandidates)))
+			p.line(1, "%d in %s", n, phrase.List(holding[n], p.limit(shownCandidates)))
 		}
 		switch {
 		case len(counts) == 0:
@@ -324,7 +301,7 @@ func (p *page) changes(j *Judgement) {
 			where = "the new node"
 		}
 		if c.NodeCount > 1 {
-			where += " and " + count(c.NodeCount-1, "other")
+			where += " and " + phrase.Count(c.NodeCount-1, "other")
 		}
 		if c.Verified {
 			p.line(1, "Checked: every filter then passes on %s.", where)
@@ -355,7 +332,7 @@ func (p *page) preemption(d *Preemption) {
 		p.line(2, "and %d more", more)
 	}
 	if len(d.Leaving) > 0 {
-		p.line(1, "it counts on the room of the terminating %s %s", plural(len(d.Leaving), "pod"), some(d.Leaving, p.limit(shownItems)))
+		p.line(1, "it counts on the room of the terminating %s %s", phrase.Plural(len(d.Leaving), "pod"), phrase.List(d.Leaving, p.limit(shownItems)))
 	}
 	for _, obstacle := range d.Obstacles[:min(len(d.Obstacles), p.limit(shownItems))] {
 		p.line(1, "%s", obstacle)

@@ -3,14 +3,11 @@ package offline
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	resourcev1 "k8s.io/api/resource/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,41 +23,15 @@ import (
 	"evenkeel.dev/evenkeel/internal/snapshot"
 )
 
-// served has an example of each kind that the scheduler's informers ask for.
-var served = map[snapshot.Kind]runtime.Object{
-	snapshot.Nodes:                  &v1.Node{},
-	snapshot.Namespaces:             &v1.Namespace{},
-	snapshot.Pods:                   &v1.Pod{},
-	snapshot.Services:               &v1.Service{},
-	snapshot.ReplicationControllers: &v1.ReplicationController{},
-	snapshot.Deployments:            &appsv1.Deployment{},
-	snapshot.ReplicaSets:            &appsv1.ReplicaSet{},
-	snapshot.StatefulSets:           &appsv1.StatefulSet{},
-	snapshot.DaemonSets:             &appsv1.DaemonSet{},
-	snapshot.Budgets:                &policyv1.PodDisruptionBudget{},
-	snapshot.PriorityClasses:        &schedulingv1.PriorityClass{},
-	snapshot.PersistentVolumes:      &v1.PersistentVolume{},
-	snapshot.PersistentVolumeClaims: &v1.PersistentVolumeClaim{},
-	snapshot.StorageClasses:         &storagev1.StorageClass{},
-	snapshot.CSINodes:               &storagev1.CSINode{},
-	snapshot.CSIDrivers:             &storagev1.CSIDriver{},
-	snapshot.CSIStorageCapacities:   &storagev1.CSIStorageCapacity{},
-	snapshot.VolumeAttachments:      &storagev1.VolumeAttachment{},
-	snapshot.DeviceClasses:          &resourcev1.DeviceClass{},
-	snapshot.DeviceTaintRules:       &resourcev1.DeviceTaintRule{},
-	snapshot.ResourceSlices:         &resourcev1.ResourceSlice{},
-	snapshot.ResourceClaims:         &resourcev1.ResourceClaim{},
-}
-
-// Kinds returns the kinds that a Scheduler reads, in name order.
+// Kinds returns the kinds that the scheduler's informers ask for, in name order.
 func Kinds() []snapshot.Kind {
-	var kinds []snapshot.Kind
-	for _, kind := range snapshot.Kinds() {
-		if served[kind] != nil {
-			kinds = append(kinds, kind)
-		}
-	}
-	return kinds
+	return slices.Sorted(slices.Values([]snapshot.Kind{
+		snapshot.Budgets, snapshot.CSIDrivers, snapshot.CSINodes, snapshot.CSIStorageCapacities, snapshot.DaemonSets,
+		snapshot.Deployments, snapshot.DeviceClasses, snapshot.DeviceTaintRules, snapshot.Namespaces, snapshot.Nodes,
+		snapshot.PersistentVolumeClaims, snapshot.PersistentVolumes, snapshot.Pods, snapshot.PriorityClasses,
+		snapshot.ReplicaSets, snapshot.ReplicationControllers, snapshot.ResourceClaims, snapshot.ResourceSlices,
+		snapshot.Services, snapshot.StatefulSets, snapshot.StorageClasses, snapshot.VolumeAttachments,
+	}))
 }
 
 // newClient returns a client without a transport. It lists the PriorityClasses, for which preemption
@@ -86,7 +57,8 @@ func newClient(cluster *snapshot.Cluster) kubernetes.Interface {
 
 // serve gives the factory informers that list the snapshot's own objects, where a client would copy them.
 func serve(factory informers.SharedInformerFactory, client kubernetes.Interface, cluster *snapshot.Cluster) {
-	for kind, example := range served {
+	for _, kind := range Kinds() {
+		example := kind.New()
 		source := &cache.ListWatch{
 			ListWithContextFunc: func(context.Context, metav1.ListOptions) (runtime.Object, error) {
 				list := &internalversion.List{}

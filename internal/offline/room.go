@@ -21,6 +21,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 	"k8s.io/utils/ptr"
 
+	"evenkeel.dev/evenkeel/internal/snapshot"
 	"evenkeel.dev/evenkeel/pkg/plugins/preemption"
 	"evenkeel.dev/evenkeel/pkg/plugins/spread"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
@@ -91,16 +92,11 @@ func (s *Scheduler) replicaOf(original *v1.Pod) *v1.Pod {
 
 	pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(v v1.Volume) bool {
 		// A StatefulSet's claim is named after its pod.
-		return v.Ephemeral != nil || v.PersistentVolumeClaim != nil && strings.HasSuffix(v.PersistentVolumeClaim.ClaimName, "-"+pod.Name) && isOf(pod, "StatefulSet")
+		return v.Ephemeral != nil || v.PersistentVolumeClaim != nil && strings.HasSuffix(v.PersistentVolumeClaim.ClaimName, "-"+pod.Name) && snapshot.HasController(pod, "StatefulSet")
 	})
 	pod.Spec.ResourceClaims = slices.DeleteFunc(pod.Spec.ResourceClaims, func(c v1.PodResourceClaim) bool { return c.ResourceClaimTemplateName != nil })
 	s.resolvePriority(pod)
 	return pod
-}
-
-func isOf(pod *v1.Pod, kind string) bool {
-	owner := metav1.GetControllerOfNoCopy(pod)
-	return owner != nil && owner.Kind == kind
 }
 
 // resolvePriority gives a pod that has no priority yet that of its class, as admission does.

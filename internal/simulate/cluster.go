@@ -88,7 +88,7 @@ func (c *cluster) startComponents(ctx context.Context) error {
 	c.release = sync.OnceFunc(func() { close(released) })
 	forControllers := c.plane.Config()
 	forControllers.Wrap(c.wrapControllers)
-	controllers, err := controlplane.StartControllersWith(ctx, forControllers, controlplane.ControllerOptions{Transform: adopt.HoldRollouts, Release: released})
+	controllers, err := controlplane.StartControllers(ctx, forControllers, controlplane.ControllerOptions{Transform: adopt.HoldRollouts, Release: released})
 	if err != nil {
 		return err
 	}

@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"evenkeel.dev/evenkeel/internal/snapshot"
 )
 
 // drain cordons the nodes and evicts their pods, as `kubectl drain --force --ignore-daemonsets`
@@ -29,7 +31,8 @@ func (c *cluster) drain(ctx context.Context, nodes batch) (notes []string, err e
 		names.Insert(node.GetName())
 	}
 	// The list is fixed now: a replacement that tolerates the cordon may come back to the node.
-	pods := slices.DeleteFunc(c.view.sortedPods(), func(pod *v1.Pod) bool { return !names.Has(pod.Spec.NodeName) || staysOnDrain(pod) })
+	pods := slices.DeleteFunc(c.view.pods.list(), func(pod *v1.Pod) bool { return !names.Has(pod.Spec.NodeName) || snapshot.ComesWithNode(pod) })
+	slices.SortFunc(pods, snapshot.CompareNames)
 	for {
 		var refused []*v1.Pod
 		refusals := map[string]int{}
@@ -55,12 +58,6 @@ func (c *cluster) drain(ctx context.Context, nodes batch) (notes []string, err e
 func (c *cluster) cordon(ctx context.Context, node *unstructured.Unstructured) error {
 	_, err := c.client.CoreV1().Nodes().Patch(ctx, node.GetName(), types.MergePatchType, []byte(`{"spec":{"unschedulable":true}}`), metav1.PatchOptions{})
 	return err
-}
-
-func staysOnDrain(pod *v1.Pod) bool {
-	_, mirror := pod.Annotations[v1.MirrorPodAnnotationKey]
-	owner := metav1.GetControllerOfNoCopy(pod)
-	return mirror || owner != nil && owner.Kind == "DaemonSet"
 }
 
 func (c *cluster) evict(ctx context.Context, pod *v1.Pod) error {

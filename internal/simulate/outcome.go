@@ -11,6 +11,7 @@ import (
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
 	"evenkeel.dev/evenkeel/internal/simulate/report"
+	"evenkeel.dev/evenkeel/internal/snapshot"
 	"evenkeel.dev/evenkeel/pkg/plugins/preemption"
 )
 
@@ -44,7 +45,7 @@ func declare[T metav1.Object](t tallies, kind string, s store[T]) {
 func (c *cluster) outcome(ctx context.Context) (report.Step, error) {
 	v := c.view
 	nodes, pods := v.nodes.list(), v.pods.list()
-	slices.SortFunc(nodes, func(a, b *v1.Node) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(nodes, snapshot.CompareNames)
 	meter, err := c.newSkewMeter(ctx, nodes, pods)
 	if err != nil {
 		return report.Step{}, err
@@ -84,7 +85,7 @@ func (v *view) tally(pods []*v1.Pod) (tallies, map[string]podCounts) {
 
 	podsOn := map[string]podCounts{}
 	for _, pod := range pods {
-		if !isActive(pod) {
+		if !snapshot.IsActive(pod) {
 			continue
 		}
 		workload := t.of(v.workloadOf(pod))
@@ -152,8 +153,6 @@ func (c podCounts) sorted() []report.PodCount {
 	})
 	return counts
 }
-
-func isActive(pod *v1.Pod) bool { return pod.DeletionTimestamp == nil && !podutil.IsPodTerminal(pod) }
 
 func pendingReason(pod *v1.Pod) string {
 	if _, condition := podutil.GetPodCondition(&pod.Status, v1.PodScheduled); condition != nil {

@@ -11,7 +11,9 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"evenkeel.dev/evenkeel/internal/phrase"
 	"evenkeel.dev/evenkeel/internal/simulate/adopt"
+	"evenkeel.dev/evenkeel/internal/snapshot"
 )
 
 const (
@@ -44,7 +46,7 @@ func (c *cluster) showProgress() {
 	for _, pod := range c.view.pods.list() {
 		if wantsNode(pod) {
 			pending++
-		} else if isActive(pod) {
+		} else if snapshot.IsActive(pod) {
 			bound++
 		}
 	}
@@ -83,7 +85,7 @@ func (c *cluster) stillMoving() string {
 	reasons := []string{cmp.Or(c.waitingFor, c.unfinished())}
 	if len(changes) > 0 {
 		busiest := slices.SortedFunc(maps.Keys(changes), func(a, b string) int { return cmp.Or(changes[b]-changes[a], cmp.Compare(a, b)) })
-		reasons = append(reasons, "the latest changes were to pods of "+adopt.Some(busiest))
+		reasons = append(reasons, "the latest changes were to pods of "+phrase.List(busiest, adopt.NamesInNote))
 	}
 	return cmp.Or(strings.Join(slices.DeleteFunc(reasons, isEmpty), "; "), "the controllers were still at work")
 }

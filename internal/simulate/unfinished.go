@@ -19,6 +19,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"evenkeel.dev/evenkeel/internal/controlplane/kubelet"
+	"evenkeel.dev/evenkeel/internal/snapshot"
 )
 
 // unfinished names something that a component has yet to act on, or returns "".
@@ -37,7 +38,7 @@ func (c *cluster) unfinished() string {
 		if _, tried := podutil.GetPodCondition(&pod.Status, v1.PodScheduled); noNodes && tried != nil {
 			parked.Insert(pod.UID)
 		}
-		if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && isActive(pod) {
+		if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && snapshot.IsActive(pod) {
 			activePods[owner.UID]++
 		}
 	}
@@ -106,7 +107,7 @@ func (v *view) refusals() []string {
 	return notes
 }
 
-func wantsNode(pod *v1.Pod) bool { return pod.Spec.NodeName == "" && isActive(pod) }
+func wantsNode(pod *v1.Pod) bool { return pod.Spec.NodeName == "" && snapshot.IsActive(pod) }
 
 // jobUnfinished relies on simulated pods never succeeding.
 func jobUnfinished(job *batchv1.Job, activePods int32) bool {

@@ -3,7 +3,6 @@ package simulate
 import (
 	"cmp"
 	"errors"
-	"slices"
 	"sync/atomic"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -103,14 +102,6 @@ func (v *view) onDelete(obj any) {
 func (v *view) hasNode(name string) bool {
 	_, ok := v.nodes.get("", name)
 	return ok
-}
-
-func (v *view) sortedPods() []*v1.Pod {
-	pods := v.pods.list()
-	slices.SortFunc(pods, func(a, b *v1.Pod) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
-	})
-	return pods
 }
 
 func (v *view) workloadOf(pod *v1.Pod) report.WorkloadID {

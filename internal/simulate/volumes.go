@@ -1,7 +1,6 @@
 package simulate
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -15,7 +14,9 @@ import (
 	volumehelpers "k8s.io/component-helpers/storage/volume"
 	volumeutil "k8s.io/kubernetes/pkg/volume/util"
 
+	"evenkeel.dev/evenkeel/internal/phrase"
 	"evenkeel.dev/evenkeel/internal/simulate/adopt"
+	"evenkeel.dev/evenkeel/internal/snapshot"
 )
 
 // standInClass is for the claims that name no class, in a cluster that has no default.
@@ -47,7 +48,7 @@ func (v *volumes) takeNotes() []string {
 		notes = append(notes, "volume claims: "+v.bound.String())
 	}
 	if len(v.assumed) > 0 {
-		notes = append(notes, "volume claims: the input lacks the StorageClass, so volumes are made where the pod lands, for: "+adopt.Some(sets.List(v.assumed)))
+		notes = append(notes, "volume claims: the input lacks the StorageClass, so volumes are made where the pod lands, for: "+phrase.List(sets.List(v.assumed), adopt.NamesInNote))
 	}
 	clear(v.bound)
 	clear(v.assumed)
@@ -64,9 +65,7 @@ func (c *cluster) bindClaims(ctx context.Context) error {
 	if len(waiting) == 0 {
 		return nil
 	}
-	slices.SortFunc(waiting, func(a, b *v1.PersistentVolumeClaim) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
-	})
+	slices.SortFunc(waiting, snapshot.CompareNames)
 	pool := newVolumePool(all)
 	for _, claim := range waiting {
 		if err := ignoreStale(c.bindClaim(ctx, claim.DeepCopy(), pool)); err != nil {

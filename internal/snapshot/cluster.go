@@ -3,6 +3,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"errors"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -15,6 +16,7 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // ErrAbsent is why a kind is missing from files that hold no object of it. The cluster may have had
@@ -58,6 +60,11 @@ type Cluster struct {
 	// Missing has the kinds that were asked for and not had, with the cause: ErrAbsent, or the API
 	// server's Forbidden or NotFound error.
 	Missing map[Kind]error
+}
+
+// CompareNames orders objects as a Cluster does: by namespace, and then by name.
+func CompareNames[T metav1.Object](a, b T) int {
+	return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
 }
 
 // Objects returns the objects of one kind.

@@ -77,8 +77,8 @@ func New(all []Object) *Cluster {
 			c.Missing[kind] = ErrAbsent
 		}
 		slices.Reverse(objects)
-		sortByName(objects)
-		d.store(c, slices.CompactFunc(objects, func(a, b Object) bool { return compareNames(a, b) == 0 }))
+		slices.SortStableFunc(objects, CompareNames)
+		d.store(c, slices.CompactFunc(objects, func(a, b Object) bool { return CompareNames(a, b) == 0 }))
 	}
 	c.complete()
 	return c

@@ -69,6 +69,9 @@ func (k Kind) Resource() schema.GroupVersionResource {
 	return kinds[k].gvk.GroupVersion().WithResource(string(k))
 }
 
+// New returns an empty object of the kind.
+func (k Kind) New() Object { return kinds[k].empty() }
+
 const namespaced, clusterWide = true, false
 
 var kinds = map[Kind]description{
@@ -106,6 +109,7 @@ var kinds = map[Kind]description{
 type description struct {
 	gvk        schema.GroupVersionKind
 	namespaced bool
+	empty      func() Object
 	objects    func(*Cluster) []Object
 	store      func(*Cluster, []Object)
 }
@@ -114,6 +118,7 @@ func describe[T Object](version schema.GroupVersion, namespaced bool, field func
 	return description{
 		gvk:        version.WithKind(reflect.TypeFor[T]().Elem().Name()),
 		namespaced: namespaced,
+		empty:      func() Object { return reflect.New(reflect.TypeFor[T]().Elem()).Interface().(T) },
 		objects: func(c *Cluster) []Object {
 			objects := make([]Object, len(*field(c)))
 			for i, object := range *field(c) {

@@ -3,6 +3,7 @@ package snapshot
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -29,7 +30,7 @@ func Read(ctx context.Context, config *rest.Config, wanted ...Kind) (*Cluster, e
 		case err != nil:
 			return nil, fmt.Errorf("listing %s at %s: %w", kind, config.Host, err)
 		}
-		sortByName(objects)
+		slices.SortStableFunc(objects, CompareNames)
 		kinds[kind].store(c, objects)
 	}
 	return c, nil

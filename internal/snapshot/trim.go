@@ -1,9 +1,6 @@
 package snapshot
 
 import (
-	"cmp"
-	"slices"
-
 	v1 "k8s.io/api/core/v1"
 )
 
@@ -23,13 +20,4 @@ func trim(object Object) {
 			c.LivenessProbe, c.ReadinessProbe, c.StartupProbe, c.Lifecycle = nil, nil, nil, nil
 		}
 	}
-}
-
-// sortByName keeps objects of the same name in their order.
-func sortByName(objects []Object) {
-	slices.SortStableFunc(objects, compareNames)
-}
-
-func compareNames(a, b Object) int {
-	return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
 }

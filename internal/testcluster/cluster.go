@@ -68,7 +68,7 @@ func (c *Cluster) RestartAPIServer(whileDown func()) {
 // StartControllers runs the named controllers, or all if none is named.
 func (c *Cluster) StartControllers(names ...controlplane.Controller) *controlplane.Controllers {
 	c.t.Helper()
-	controllers, err := controlplane.StartControllers(c.Ctx, c.Config, names...)
+	controllers, err := controlplane.StartControllers(c.Ctx, c.Config, controlplane.ControllerOptions{}, names...)
 	require.NoError(c.t, err)
 	c.t.Cleanup(controllers.Stop)
 	return controllers

@@ -151,11 +151,5 @@ func (c Counts) String() string {
 	return strings.Join(parts, ", ")
 }
 
-// Some lists the first few names, and counts the rest.
-func Some(names []string) string {
-	const shown = 5
-	if len(names) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-	}
-	return strings.Join(names, ", ")
-}
+// NamesInNote is how many names a note lists before it counts the rest.
+const NamesInNote = 5

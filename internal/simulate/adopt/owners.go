@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	deploymentutil "k8s.io/kubernetes/pkg/controller/deployment/util"
 
+	"evenkeel.dev/evenkeel/internal/cli/ordered"
 	"evenkeel.dev/evenkeel/internal/snapshot"
 )
 
@@ -55,23 +56,17 @@ type family[T metav1.Object] struct {
 
 // orphans groups objects by their missing built-in controller.
 func orphans[T metav1.Object](a *adoption, objects []T) []family[T] {
-	var families []family[T]
-	position := map[Key]int{}
-	for _, object := range objects {
+	ownerOf := func(object T) Key {
 		owner := metav1.GetControllerOfNoCopy(object)
-		if owner == nil || !isBuiltIn(*owner) {
-			continue
-		}
-		key := Key{owner.Kind, object.GetNamespace(), owner.Name}
-		if a.has(key) {
-			continue
-		}
-		if _, ok := position[key]; !ok {
-			position[key] = len(families)
-			families = append(families, family[T]{owner: key})
-		}
-		f := &families[position[key]]
-		f.members = append(f.members, object)
+		return Key{owner.Kind, object.GetNamespace(), owner.Name}
+	}
+	objects = slices.DeleteFunc(slices.Clone(objects), func(object T) bool {
+		owner := metav1.GetControllerOfNoCopy(object)
+		return owner == nil || !isBuiltIn(*owner) || a.has(ownerOf(object))
+	})
+	var families []family[T]
+	for _, members := range ordered.GroupBy(objects, ownerOf) {
+		families = append(families, family[T]{ownerOf(members[0]), members})
 	}
 	return families
 }

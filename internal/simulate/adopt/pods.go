@@ -15,6 +15,7 @@ import (
 	jobutil "k8s.io/kubernetes/pkg/controller/job/util"
 
 	"evenkeel.dev/evenkeel/internal/controlplane/kubelet"
+	"evenkeel.dev/evenkeel/internal/snapshot"
 )
 
 // dropPast removes what has ended or is about to, and what no component here would keep up to date.
@@ -85,9 +86,7 @@ func (a *adoption) isStranded(pod *v1.Pod) bool {
 
 // isNodeBound reports whether pod is a static pod's mirror, or a DaemonSet's.
 func isNodeBound(pod *v1.Pod) bool {
-	_, mirror := pod.Annotations[v1.MirrorPodAnnotationKey]
-	owner := metav1.GetControllerOfNoCopy(pod)
-	return mirror || owner != nil && (owner.Kind == "DaemonSet" || owner.Kind == "Node")
+	return snapshot.ComesWithNode(pod) || snapshot.HasController(pod, "Node")
 }
 
 // isMovable reports whether a controller would bring pod back after an eviction, on any node.

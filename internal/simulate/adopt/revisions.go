@@ -16,6 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	deploymentutil "k8s.io/kubernetes/pkg/controller/deployment/util"
+
+	"evenkeel.dev/evenkeel/internal/phrase"
 )
 
 // heldAnnotation has the generation at which a workload's rollout is held. Any change to the
@@ -78,7 +80,7 @@ func (a *adoption) settleWorkloads() error {
 		settleJob(job, a.podsOf[job.UID])
 	}
 	if len(held) > 0 {
-		a.note("rollouts in progress are held until a step changes their workload: %s", Some(held))
+		a.note("rollouts in progress are held until a step changes their workload: %s", phrase.List(held, NamesInNote))
 	}
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/kubernetes/pkg/util/taints"
 	"k8s.io/utils/ptr"
 
+	"evenkeel.dev/evenkeel/internal/phrase"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
 
@@ -74,7 +75,7 @@ func (a *adoption) prepareNodes() {
 		}
 	}
 	if len(down) > 0 {
-		a.note("nodes that are not ready keep their pods and take no more: %s", Some(down))
+		a.note("nodes that are not ready keep their pods and take no more: %s", phrase.List(down, NamesInNote))
 	}
 }
 

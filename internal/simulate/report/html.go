@@ -8,6 +8,8 @@ import (
 	"html/template"
 	"io"
 	"strings"
+
+	"evenkeel.dev/evenkeel/internal/cli/output"
 )
 
 var (
@@ -43,7 +45,7 @@ func WriteHTML(w io.Writer, report Report) error {
 		Script               template.JS
 		Picture              picture
 	}{
-		Title:   Printable(strings.Join(report.schedulers(), " and ")),
+		Title:   output.Printable(strings.Join(report.schedulers(), " and ")),
 		Policy:  fmt.Sprintf("default-src 'none'; base-uri 'none'; img-src data:; style-src %s; script-src %s", hashSource(pageStyle), hashSource(script)),
 		Table:   table.String(),
 		Style:   template.CSS(pageStyle),

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+
+	"evenkeel.dev/evenkeel/internal/cli/output"
 )
 
 // picture is the report as the page's script reads it. It has every judgement and sentence ready, so
@@ -96,12 +98,12 @@ func pictureOf(report Report) picture {
 			}
 		}
 	}
-	result := picture{Schedulers: each(p.schedulers, Printable), Workloads: []pictureWorkload{}}
+	result := picture{Schedulers: each(p.schedulers, output.Printable), Workloads: []pictureWorkload{}}
 	for i, id := range slices.SortedFunc(maps.Keys(p.names), func(a, b WorkloadID) int {
 		return cmp.Or(cmp.Compare(ranks[b].interest, ranks[a].interest), cmp.Compare(ranks[b].pods, ranks[a].pods), a.Compare(b))
 	}) {
 		p.index[id] = i
-		result.Workloads = append(result.Workloads, pictureWorkload{Printable(p.names[id]), Printable(id.Kind), ranks[id].placeholder})
+		result.Workloads = append(result.Workloads, pictureWorkload{output.Printable(p.names[id]), output.Printable(id.Kind), ranks[id].placeholder})
 	}
 	result.Steps = each(steps, p.step)
 	return result
@@ -112,14 +114,14 @@ func (p painter) step(s comparison) pictureStep {
 		return cmp.Or(cmp.Compare(b.interest(), a.interest()), cmp.Compare(p.index[a.id], p.index[b.id]))
 	})
 	return pictureStep{
-		Name:  Printable(s.name),
-		Notes: each(s.notes(p.schedulers, "Note"), Printable),
+		Name:  output.Printable(s.name),
+		Notes: each(s.notes(p.schedulers, "Note"), output.Printable),
 		Differences: each(s.differences, func(d difference) pictureDifference {
 			workload, ok := p.index[d.Workload]
 			if !ok {
 				workload = -1
 			}
-			return pictureDifference{workload, Printable(d.sentence(p.schedulers, p.names))}
+			return pictureDifference{workload, output.Printable(d.sentence(p.schedulers, p.names))}
 		}),
 		Rows:  each(rows, func(r row) pictureRow { return pictureRow{p.index[r.id], r.differs, each(r.cells, p.cell)} }),
 		Nodes: each(s.runs, p.nodes),
@@ -129,10 +131,10 @@ func (p painter) step(s comparison) pictureStep {
 func (p painter) cell(w Workload) pictureCell {
 	return pictureCell{
 		Bound: w.Bound, Pending: w.Pending, Preempted: w.Preempted,
-		Reasons: each(shortReasons(w), Printable),
+		Reasons: each(shortReasons(w), output.Printable),
 		By:      each(w.PreemptedBy, p.pair),
 		Skews: each(w.Spread, func(s Spread) pictureSkew {
-			return pictureSkew{Printable(topology(s.TopologyKey)), describeSkew(w, s), s.exceeded()}
+			return pictureSkew{output.Printable(topology(s.TopologyKey)), describeSkew(w, s), s.exceeded()}
 		}),
 	}
 }
@@ -147,8 +149,8 @@ func (p painter) nodes(step Step) []pictureNode {
 	}
 	return each(step.Nodes, func(n Node) pictureNode {
 		node := pictureNode{
-			Name: Printable(n.Name), Zone: Printable(n.Zone), Pods: n.Pods, Cap: n.Cap, Starting: n.PeakStarting,
-			Cordoned: n.Cordoned, Taints: each(n.Taints, Printable), Held: each(n.Workloads, p.pair),
+			Name: output.Printable(n.Name), Zone: output.Printable(n.Zone), Pods: n.Pods, Cap: n.Cap, Starting: n.PeakStarting,
+			Cordoned: n.Cordoned, Taints: each(n.Taints, output.Printable), Held: each(n.Workloads, p.pair),
 		}
 		slices.SortFunc(node.Held, func(a, b [2]int) int { return cmp.Compare(a[0], b[0]) })
 		for _, workload := range slices.Sorted(maps.Keys(lost[n.Name])) {

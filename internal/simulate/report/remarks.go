@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"evenkeel.dev/evenkeel/internal/phrase"
 )
 
 // The most of each that the table's remarks name.
@@ -45,7 +47,7 @@ func headlines(schedulers []string, steps []comparison, names labels) []string {
 		return "Difference in " + d.Step + ": " + d.sentence(schedulers, names) + "."
 	})
 	if more := len(fresh) - maxDifferences; more > 0 {
-		lines = append(lines, fmt.Sprintf("For %s, see -o json or -o html.", plural(more, "more difference")))
+		lines = append(lines, fmt.Sprintf("For %s, see -o json or -o html.", phrase.Count(more, "more difference")))
 	}
 	return lines
 }
@@ -82,7 +84,7 @@ func reasons(schedulers []string, steps []comparison, names labels) []string {
 		later = now
 	}
 	if pending > maxPending {
-		remarks = append(remarks, fmt.Sprintf("For %s with pending pods, see -o json or -o html.", plural(pending-maxPending, "more workload")))
+		remarks = append(remarks, fmt.Sprintf("For %s with pending pods, see -o json or -o html.", phrase.Count(pending-maxPending, "more workload")))
 	}
 	return remarks
 }
@@ -114,13 +116,9 @@ func nodesOverCap(schedulers []string, last comparison) []string {
 			return nil
 		}
 		slices.SortStableFunc(over, func(a, b Node) int { return byFullness(b, a) })
-		text := strings.Join(each(over[:min(len(over), maxNodes)], func(n Node) string {
-			return fmt.Sprintf("%s (%s, cap %d)", n.Name, plural(n.Pods, "pod"), n.Cap)
-		}), ", ")
-		if len(over) > maxNodes {
-			text += fmt.Sprintf(" and %d more", len(over)-maxNodes)
-		}
-		return []string{text}
+		return []string{phrase.ListFunc(over, maxNodes, func(n Node) string {
+			return fmt.Sprintf("%s (%s, cap %d)", n.Name, phrase.Count(n.Pods, "pod"), n.Cap)
+		})}
 	}))
 }
 

@@ -3,8 +3,9 @@ package report
 
 import (
 	"cmp"
-	"encoding/json"
 	"io"
+
+	"evenkeel.dev/evenkeel/internal/cli/output"
 )
 
 // Report has one run for each scheduler. All runs have the same steps, but one that timed out lacks the last ones.
@@ -142,8 +143,5 @@ func WriteJSON(w io.Writer, report Report) error {
 			document.Differences = append(document.Differences, s.differences...)
 		}
 	}
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(document)
+	return output.WriteJSON(w, document)
 }

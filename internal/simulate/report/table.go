@@ -6,8 +6,10 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"unicode"
+
+	"evenkeel.dev/evenkeel/internal/cli/output"
+	"evenkeel.dev/evenkeel/internal/phrase"
 )
 
 const (
@@ -39,12 +41,8 @@ func WriteTable(w io.Writer, report Report) error {
 	last := steps[len(steps)-1]
 	lines = append(lines, append([]string{"at the end", "fullest node"}, each(last.runs, fullestNode)...))
 
-	table, err := align(lines, len(header))
-	if err != nil {
-		return err
-	}
 	remarks := slices.Concat(reasons(schedulers, steps, names), nodesOverCap(schedulers, last), notes(schedulers, steps))
-	_, err = io.WriteString(w, paragraphs(headlines(schedulers, steps, names))+table+paragraphs(remarks))
+	_, err := io.WriteString(w, paragraphs(headlines(schedulers, steps, names))+output.Table(lines)+paragraphs(remarks))
 	return err
 }
 
@@ -61,7 +59,7 @@ func describeQuietStep(before, after Step) string {
 	if len(after.Nodes)+len(after.Workloads) > 0 && len(after.Nodes) == len(before.Nodes) {
 		return "(same counts)"
 	}
-	return "(" + plural(len(after.Nodes), "node") + ")"
+	return "(" + phrase.Count(len(after.Nodes), "node") + ")"
 }
 
 // changed returns the rows that are new or differ from the step before, and empty ones for the
@@ -152,7 +150,7 @@ func capLines(before, after comparison) [][]string {
 	if slices.Equal(each(before.runs, full), cells) {
 		return nil
 	}
-	return [][]string{append([]string{"", "(" + plural(len(after.runs[0].Nodes), "node") + ")"}, cells...)}
+	return [][]string{append([]string{"", "(" + phrase.Count(len(after.runs[0].Nodes), "node") + ")"}, cells...)}
 }
 
 func fullestNode(step Step) string {
@@ -160,32 +158,11 @@ func fullestNode(step Step) string {
 		return "no nodes"
 	}
 	node := slices.MaxFunc(step.Nodes, byFullness)
-	return fmt.Sprintf("%s, cap %d", plural(node.Pods, "pod"), node.Cap)
+	return fmt.Sprintf("%s, cap %d", phrase.Count(node.Pods, "pod"), node.Cap)
 }
 
 // byFullness orders nodes by the share of their cap that is taken.
 func byFullness(a, b Node) int {
 	share := func(n Node) float64 { return float64(n.Pods) / max(float64(n.Cap), 0.5) }
 	return cmp.Or(cmp.Compare(share(a), share(b)), cmp.Compare(a.Pods, b.Pods))
-}
-
-func align(lines [][]string, columns int) (string, error) {
-	var aligned strings.Builder
-	writer := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
-	for _, line := range lines {
-		// A short line would end a column, and the lines after it would be aligned afresh.
-		cells := make([]string, columns)
-		for i, cell := range line {
-			cells[i] = Printable(cell)
-		}
-		if _, err := fmt.Fprintln(writer, strings.Join(cells, "\t")); err != nil {
-			return "", err
-		}
-	}
-	err := writer.Flush()
-	var text strings.Builder
-	for line := range strings.Lines(aligned.String()) {
-		text.WriteString(strings.TrimRight(line, " \n") + "\n")
-	}
-	return text.String(), err
 }

@@ -2,9 +2,9 @@ package report
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
-	"unicode"
+
+	"evenkeel.dev/evenkeel/internal/cli/output"
 )
 
 const lineWidth = 80
@@ -39,7 +39,7 @@ func amounts(all ...amount) string {
 }
 
 func paragraphs(texts []string) string {
-	return strings.Join(each(texts, func(text string) string { return wrap(Printable(text)) }), "")
+	return strings.Join(each(texts, func(text string) string { return wrap(output.Printable(text)) }), "")
 }
 
 // wrap breaks text into lines, and indents all but the first.
@@ -60,24 +60,4 @@ func wrap(text string) string {
 		column += len(word)
 	}
 	return wrapped.String() + "\n"
-}
-
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
-// Printable escapes the characters that a terminal would act on instead of showing.
-func Printable(text string) string {
-	var escaped strings.Builder
-	for _, r := range text {
-		if unicode.IsPrint(r) {
-			escaped.WriteRune(r)
-		} else {
-			escaped.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return escaped.String()
 }

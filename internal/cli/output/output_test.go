@@ -1,0 +1,15 @@
+package output
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestShellQuotesOnlyWhatAShellWouldActOn(t *testing.T) {
+	assert.Equal(t, `--selector=a=b,c '' 'a b' '$HOME' 'it'\''s' '=ls' 'a\nb'`, Shell("--selector=a=b,c", "", "a b", "$HOME", "it's", "=ls", "a\nb"))
+}
+
+func TestTableKeepsItsColumnsAcrossAShortRow(t *testing.T) {
+	assert.Equal(t, "A       B\nc\nlong\\t  d\n", Table([][]string{{"A", "B"}, {"c"}, {"long\t", "d"}}))
+}
