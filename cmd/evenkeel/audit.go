@@ -13,6 +13,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"evenkeel.dev/evenkeel/internal/audit"
+	"evenkeel.dev/evenkeel/internal/cli/output"
 )
 
 const auditHelp = `Find placement trouble in a cluster, each finding with its numbers and a fix.

@@ -1,8 +1,13 @@
-// Package audit finds placement trouble in a snapshot of a cluster, by the plugins' own rules. It
-// only reads.
+// Package audit is `evenkeel audit`. It finds placement trouble in a cluster by the plugins' own rules, and only
+// reads. checks.go lists the checks, and says how to add one.
 //
-// A check reports a finding for each object that has its fault, and a skip for whatever it lacks the
-// permission or the data to judge. It passes only if it reports neither.
+// Its terms:
+//   - A finding is one fault of one object. Its fix is shell commands or YAML that would remove the fault.
+//   - A skip is something that a check lacks the permission or the data to judge. A check passes only if
+//     it reports no finding and no skip.
+//   - A waiting pod has no node and no scheduling gate, and is neither finished nor terminating.
+//   - A scheduler has answered a pod once it has bound it, nominated it or marked it unschedulable.
+//   - The signal is the taint that PodDensity puts on a full node, so that an autoscaler adds another.
 package audit
 
 import (
@@ -41,42 +46,18 @@ type Options struct {
 	FailOn       Severity
 }
 
-type check struct {
-	id string
-	// needs are the kinds without which the check cannot run at all.
-	needs []snapshot.Kind
-	run   func(*auditor, context.Context, *recorder)
-}
-
-var (
-	nodesOnly    = []snapshot.Kind{snapshot.Nodes}
-	nodesAndPods = []snapshot.Kind{snapshot.Nodes, snapshot.Pods}
-)
-
-var checks = []check{
-	{"spread-skew", nodesAndPods, (*auditor).spreadSkew},
-	{"spread-tainted-domains", nodesAndPods, (*auditor).spreadTaintedDomains},
-	{"node-over-cap", nodesAndPods, (*auditor).nodeOverCap},
-	{"node-max-pods", nodesOnly, (*auditor).nodeMaxPods},
-	{"node-no-reservation", nodesOnly, (*auditor).nodeNoReservation},
-	{"autoscaler-blind", nodesAndPods, (*auditor).autoscalerBlind},
-	{"autoscaler-disagrees", nodesAndPods, (*auditor).autoscalerDisagrees},
-	{"pod-untolerated", nodesAndPods, (*auditor).podUntolerated},
-	{"pod-no-scheduler", []snapshot.Kind{snapshot.Pods}, (*auditor).podNoScheduler},
-	{"critical-no-budget", nil, (*auditor).criticalNoBudget},
-	{"hpa-stuck", []snapshot.Kind{snapshot.Autoscalers}, (*auditor).hpaStuck},
-	{"hpa-headroom", []snapshot.Kind{snapshot.Autoscalers, snapshot.Nodes}, (*auditor).hpaHeadroom},
-}
-
 // Kinds returns what an audit reads from a live cluster.
 func Kinds() []snapshot.Kind {
-	kinds := append(offline.Kinds(), snapshot.Nodes, snapshot.Pods, snapshot.Deployments, snapshot.ReplicaSets, snapshot.StatefulSets,
-		snapshot.DaemonSets, snapshot.ReplicationControllers, snapshot.Budgets, snapshot.Autoscalers, snapshot.PriorityClasses, snapshot.Leases)
+	// The auditor reads these kinds whichever checks there are.
+	kinds := append(offline.Kinds(), snapshot.Autoscalers, snapshot.Leases)
+	for _, c := range checks {
+		kinds = append(kinds, c.needs...)
+	}
 	slices.Sort(kinds)
 	return slices.Compact(kinds)
 }
 
-// auditor is what the checks share.
+// auditor holds the cluster, and the indexes of it that the checks share.
 type auditor struct {
 	*snapshot.Cluster
 	Options
@@ -88,16 +69,16 @@ type auditor struct {
 	limits     map[*v1.Node]density.Limits
 	groups     map[ref]nodeGroup
 	podsOnNode map[string][]*v1.Pod
-	// waiting and autoscalers are only those in Options.Namespace.
+	// waiting and autoscalers have only the objects in Options.Namespace.
 	waiting     []*v1.Pod
 	autoscalers []*autoscaler
 
-	// These are dear, and built only if a check needs them.
+	// meter measures skew, and scheduler runs the real filters. They are costly, so each is built on first use.
 	meter, readyMeter func() *spread.Meter
 	scheduler         func() (*offline.Scheduler, error)
 }
 
-// Run makes every check.
+// Run runs every check on the cluster.
 func Run(ctx context.Context, cluster *snapshot.Cluster, options Options) (Report, error) {
 	a, err := newAuditor(ctx, cluster, options)
 	if err != nil {
@@ -165,7 +146,7 @@ func (a *auditor) inScope(namespace string) bool {
 	return a.Namespace == "" || namespace == "" || namespace == a.Namespace
 }
 
-// recorder takes what one check reports.
+// recorder collects the findings and skips of one check, and drops those outside Options.Namespace.
 type recorder struct {
 	check    string
 	inScope  func(namespace string) bool
@@ -173,13 +154,15 @@ type recorder struct {
 	skips    []Skip
 }
 
+// find records a finding. message is whole sentences with the numbers, and fix.go has the helpers for fix.
 func (r *recorder) find(severity Severity, object ref, message, fix string) {
 	if r.inScope(object.namespace) {
 		r.findings = append(r.findings, Finding{Check: r.check, Severity: severity, Object: object.String(), Message: message, Fix: fix})
 	}
 }
 
-// skip keeps one entry for the check as a whole, since test results need unique names.
+// skip records a skip that is not about one object. It joins all such reasons into one entry, because JUnit and
+// Sonobuoy need a unique name for each.
 func (r *recorder) skip(reason string) {
 	if i := slices.IndexFunc(r.skips, func(s Skip) bool { return s.Object == "" }); i >= 0 {
 		r.skips[i].Reason += "; " + reason
@@ -188,6 +171,7 @@ func (r *recorder) skip(reason string) {
 	r.skips = append(r.skips, Skip{Check: r.check, Reason: reason})
 }
 
+// skipObject records that the check could not judge one object.
 func (r *recorder) skipObject(object ref, reason string) {
 	if r.inScope(object.namespace) {
 		r.skips = append(r.skips, Skip{Check: r.check, Object: object.String(), Reason: reason})

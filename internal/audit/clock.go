@@ -17,7 +17,7 @@ const (
 	dumpTime = 3 * time.Minute
 )
 
-// clock is the moment that the objects show.
+// clock is the moment at which the cluster was read. Ages are measured from it.
 type clock struct {
 	now time.Time
 	// leasesAt is when the leases were listed. It is zero if nothing in a snapshot tells.
@@ -62,7 +62,7 @@ func clockOf(c *snapshot.Cluster, wall time.Time) clock {
 	newest.see(heartbeat.Time)
 
 	switch {
-	// One lease cannot tell the time and be judged by it too.
+	// With a single lease, its own renewal would set the clock, and it would never seem to have run out.
 	case leases > 1 && newest.Sub(renewed.Time) <= dumpTime:
 		return clock{now: newest.Time, leasesAt: renewed.Time}
 	case heartbeat.IsZero() || newest.Sub(heartbeat.Time) > nodeStatusPeriod+dumpTime:
@@ -91,7 +91,7 @@ func timeOf(t *metav1.Time) time.Time {
 // within reports whether t is less than d ago. A time that is not set is long ago.
 func (c clock) within(d time.Duration, t time.Time) bool { return c.now.Sub(t) < d }
 
-// age is in whole minutes at best, so that two runs give the same text.
+// age says how long ago t was. It drops the seconds, so that two runs in a row give the same text.
 func (c clock) age(t time.Time) string {
 	return duration.HumanDuration(c.now.Sub(t).Truncate(time.Minute))
 }

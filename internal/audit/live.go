@@ -36,7 +36,7 @@ type Live struct {
 	pods      corev1client.PodsGetter
 }
 
-// NewLive makes no request yet.
+// NewLive returns a Live for that cluster. It makes no request yet.
 func NewLive(config *rest.Config) (*Live, error) {
 	config = rest.CopyConfig(config)
 	// There is a probe for each autoscaler, and the default rate is 5 a second.
@@ -62,7 +62,7 @@ func NewLive(config *rest.Config) (*Live, error) {
 // probe is the answer to reading an autoscaler's scale subresource. At most one field is set.
 type probe struct {
 	scale *autoscalingv1.Scale
-	// broken is a failure that the controller meets too.
+	// broken is an error that the HorizontalPodAutoscaler controller would get too.
 	broken error
 	// unknown is a failure that says nothing about the controller, such as our own lack of permission.
 	unknown error
@@ -118,7 +118,7 @@ func (l *Live) probeScale(ctx context.Context, mapper meta.RESTMapper, hpa *auto
 	return probe{broken: err}
 }
 
-// answerTime is far longer than a running scheduler with nothing else to do needs for a pod.
+// answerTime is how long a new pod is given to be answered. An idle scheduler needs far less.
 const answerTime = 5 * time.Second
 
 // staysUnanswered reports whether a pod that is only moments old still has no scheduler's answer

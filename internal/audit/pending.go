@@ -25,12 +25,12 @@ type refusedPods struct {
 	nodes   []fwk.NodeInfo
 }
 
-// eachRefused runs the filters once for each shape of waiting pod, and passes on those that fit
-// nowhere. A nominated pod is left out, since room is being made for it.
+// eachRefused calls judge for each group of equivalent waiting pods that fit on no node. It runs the filters
+// once for a group. A nominated pod is left out, since room is being made for it.
 func (a *auditor) eachRefused(ctx context.Context, r *recorder, judge func(refusedPods)) {
 	pending := slices.DeleteFunc(slices.Clone(a.waiting), func(pod *v1.Pod) bool { return pod.Status.NominatedNodeName != "" })
-	shapes := ordered.GroupBy(pending, shapeOf)
-	if len(shapes) == 0 {
+	groups := ordered.GroupBy(pending, equivalenceKey)
+	if len(groups) == 0 {
 		return
 	}
 	scheduler, err := a.scheduler()
@@ -41,7 +41,7 @@ func (a *auditor) eachRefused(ctx context.Context, r *recorder, judge func(refus
 	if err := a.unknownRoom(); err != nil {
 		r.skip(err.Error())
 	}
-	for _, pods := range shapes {
+	for _, pods := range groups {
 		if ctx.Err() != nil {
 			return
 		}
@@ -50,8 +50,8 @@ func (a *auditor) eachRefused(ctx context.Context, r *recorder, judge func(refus
 		if len(cycle.Gates) == 0 && cycle.Fits() {
 			continue
 		}
-		if gap := a.gapFor(pods[0]); gap != "" {
-			r.skipObject(podRef(pods[0]), gap)
+		if missingData := a.missingClaimData(pods[0]); missingData != "" {
+			r.skipObject(podRef(pods[0]), missingData)
 		} else if len(cycle.Gates) == 0 {
 			judge(refusedPods{pods: pods, profile: profile, cycle: cycle, nodes: scheduler.Nodes()})
 		}
@@ -63,8 +63,8 @@ func lacksStatus(node *v1.Node) bool {
 	return !known
 }
 
-// unknownRoom names a node that the filters take for full only because a file leaves out its status.
-// A real node that has no status yet is tainted as not ready, and has no room.
+// unknownRoom returns an error if a file leaves out a node's status, which would make the filters take the node
+// for full. A real node with no status yet is tainted as not ready, and truly has no room.
 func (a *auditor) unknownRoom() error {
 	for _, node := range a.Nodes {
 		if a.Live == nil && lacksStatus(node) && !slices.ContainsFunc(node.Spec.Taints, offline.IsOutage) {
@@ -74,11 +74,11 @@ func (a *auditor) unknownRoom() error {
 	return nil
 }
 
-// shapeOf is equal for pods that differ only in names that no filter reads.
-func shapeOf(pod *v1.Pod) string {
+// equivalenceKey is equal for pods that differ only in names that no filter reads.
+func equivalenceKey(pod *v1.Pod) string {
 	shape := v1.Pod{Spec: pod.Spec}
 	shape.Namespace, shape.Labels, shape.Annotations, shape.OwnerReferences = pod.Namespace, pod.Labels, pod.Annotations, pod.OwnerReferences
-	// These have claims that are named after the pod.
+	// Resource claims and ephemeral volumes are named after the pod, so such a pod is like no other.
 	if len(pod.Spec.ResourceClaims) > 0 || slices.ContainsFunc(pod.Spec.Volumes, func(v v1.Volume) bool { return v.Ephemeral != nil }) {
 		shape.Name = pod.Name
 	}
@@ -102,8 +102,9 @@ func shapeOf(pod *v1.Pod) string {
 
 var identityKeys = []string{appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel, batchv1.JobCompletionIndexAnnotation}
 
-// gapFor names a kind that the filters need for the pod and that was not read, or is empty.
-func (a *auditor) gapFor(pod *v1.Pod) string {
+// missingClaimData says which kind the filters need to judge the pod's claims, and was not read. It is empty if
+// none is missing.
+func (a *auditor) missingClaimData(pod *v1.Pod) string {
 	var needs []snapshot.Kind
 	if slices.ContainsFunc(pod.Spec.Volumes, func(v v1.Volume) bool { return v.PersistentVolumeClaim != nil || v.Ephemeral != nil }) {
 		needs = append(needs, snapshot.PersistentVolumeClaims)

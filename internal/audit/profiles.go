@@ -12,8 +12,8 @@ import (
 	"evenkeel.dev/evenkeel/pkg/plugins/spread"
 )
 
-// profiles are the plugins' args in each profile of a configuration. A pod that none of them serves
-// is judged by the first, as the nodes are.
+// profiles holds the plugins' args for each profile of a configuration. Nodes, and pods that no profile serves,
+// are judged by the first profile.
 type profiles struct {
 	all   []profile
 	lease string
@@ -53,7 +53,7 @@ func filtersByDensity(p *config.Plugins) bool {
 		has(p.MultiPoint.Enabled, density.Name) && !has(p.Filter.Disabled, density.Name) && !has(p.Filter.Disabled, "*")
 }
 
-// hasCaps records a skip if the profile that nodes are judged by has none.
+// hasCaps reports whether the first profile caps nodes, and records a skip if it does not.
 func (ps profiles) hasCaps(r *recorder) bool {
 	if ps.all[0].capless {
 		r.skip("the configuration disables " + density.Name + ", so nodes have no cap")
@@ -71,7 +71,7 @@ func (ps profiles) of(pod *v1.Pod) *profile { return &ps.all[max(0, ps.index(sch
 
 func (ps profiles) nodeArgs() density.Args { return ps.all[0].density }
 
-// spreadArgs gives default constraints only to the pods that the profile serves.
+// spreadArgs returns the spread args for the pod. Default constraints apply only to pods that a profile serves.
 func (ps profiles) spreadArgs(pod *v1.Pod) spread.Args {
 	args := ps.of(pod).spread
 	if !ps.serve(pod) {

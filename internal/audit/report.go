@@ -55,7 +55,7 @@ type Finding struct {
 // Skip is something that a check could not judge, for lack of permission or data.
 type Skip struct {
 	Check string `json:"check"`
-	// Object is empty if the gap is not about one object.
+	// Object is empty if the skip is not about one object.
 	Object string `json:"object,omitempty"`
 	Reason string `json:"reason"`
 }
@@ -105,8 +105,8 @@ type testCase struct {
 	reason  string
 }
 
-// testCases gives each case a name that starts with its check, since readers drop JUnit's classname.
-// A finding below FailOn does not fail.
+// testCases lists the report as tests. Each name starts with its check, because many readers drop JUnit's
+// classname. A finding below FailOn passes.
 func (r Report) testCases() []testCase {
 	var cases []testCase
 	for _, outcome := range r.Checks {

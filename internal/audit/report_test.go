@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"encoding/xml"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -40,9 +41,9 @@ func TestHealthyClusterPassesEveryCheck(t *testing.T) {
 	report := w.audit(t)
 	assert.Empty(t, report.Findings)
 	assert.Empty(t, report.Skipped)
-	assert.Len(t, report.Checks, 12)
+	assert.Len(t, report.Checks, len(checks))
 	assert.Contains(t, string(written(t, output.WriteJSON[Report], report)), `"findings": []`)
-	assert.Contains(t, string(written(t, WriteTable, report)), "No findings. Checks: 12 passed, 0 failed, 0 skipped.")
+	assert.Contains(t, string(written(t, WriteTable, report)), fmt.Sprintf("No findings. Checks: %d passed, 0 failed, 0 skipped.", len(checks)))
 }
 
 func TestNamespaceKeepsItsOwnFindingsAndTheNodes(t *testing.T) {

@@ -38,7 +38,7 @@ func WriteSonobuoy(w io.Writer, r Report) error {
 		}
 		if c.status == Failed {
 			root.Status = Failed
-			// This is the key that "sonobuoy results --mode readable" and other readers show.
+			// "sonobuoy results --mode readable" and other readers show the detail named "failure".
 			item.Details["failure"] = c.finding.Message
 		}
 		root.Items = append(root.Items, item)
@@ -69,7 +69,7 @@ func (item sonobuoyItem) write(w io.Writer) error {
 // as soon as it exists, so that file appears last, and whole.
 func SubmitToSonobuoy(dir string, results []byte) error {
 	path, err := filepath.Abs(filepath.Join(dir, sonobuoyFile))
-	// The worker may run as another user.
+	// Sonobuoy's worker may run as another user, and has to read the files.
 	const readable = 0o644
 	if err == nil {
 		err = os.WriteFile(path, results, readable)

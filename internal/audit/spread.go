@@ -64,7 +64,7 @@ func (a *auditor) newReadyMeter() *spread.Meter {
 	return newMeter(a.Cluster, ready)
 }
 
-// measure counts all revisions together, as the constraints are written.
+// measure returns the skew of each of the pod's constraints as written, over all revisions together.
 func (a *auditor) measure(m *spread.Meter, pod *v1.Pod) ([]spread.Skew, error) {
 	args := a.profiles.spreadArgs(pod)
 	args.PerRevision = false
@@ -111,15 +111,16 @@ func (a *auditor) beyondMaxSkew(pod *v1.Pod) ([]spread.Skew, error) {
 	if err != nil || !slices.ContainsFunc(skews, func(s spread.Skew) bool { return s.Usable.Skew > s.MaxSkew }) {
 		return nil, err
 	}
-	// The plugin keeps a soft maxSkew only over the pods that a rollout will leave.
-	promised, err := a.meter().Measure(pod, a.profiles.spreadArgs(pod))
+	// During a rollout the plugin keeps a soft maxSkew only over the pods that will stay, so a finding needs
+	// that skew to be too large as well.
+	staying, err := a.meter().Measure(pod, a.profiles.spreadArgs(pod))
 	if err != nil {
 		return nil, err
 	}
 	optedOut := pod.Annotations[wellknown.SoftSpreadAnnotation] == string(spread.Score)
 	var beyond []spread.Skew
 	for i, s := range skews {
-		if s.Usable.Skew > s.MaxSkew && promised[i].Usable.Skew > s.MaxSkew && (s.Hard || !optedOut) {
+		if s.Usable.Skew > s.MaxSkew && staying[i].Usable.Skew > s.MaxSkew && (s.Hard || !optedOut) {
 			beyond = append(beyond, s)
 		}
 	}
@@ -188,7 +189,8 @@ func (a *auditor) rebalance(w *workload, beyond []spread.Skew) string {
 	return lines(room, comment("Their controller replaces these pods:"), remove)
 }
 
-// amendConstraints returns the patch that lets new pods end even, and advice with its reasons added.
+// amendConstraints returns the patch operations that let new pods spread evenly. It also returns advice, with
+// the reasons for them appended.
 func amendConstraints(w *workload, beyond []spread.Skew, advice string) ([]string, string) {
 	var operations []string
 	pod := w.newest()
@@ -197,7 +199,7 @@ func amendConstraints(w *workload, beyond []spread.Skew, advice string) ([]strin
 			continue
 		}
 		c := pod.Spec.TopologySpreadConstraints[s.Index]
-		needsHonor := !honoursTaints(c) && s.AsWritten.Domains > s.Usable.Domains && len(w.pods) > int(s.MaxSkew)*s.Usable.Domains
+		needsHonor := !honorsTaints(c) && s.AsWritten.Domains > s.Usable.Domains && len(w.pods) > int(s.MaxSkew)*s.Usable.Domains
 		if needsHonor {
 			advice = lines(advice, comment("The new pods need nodeTaintsPolicy: Honor over "+s.TopologyKey+", or tainted nodes get them blocked or evicted."))
 		}
@@ -211,7 +213,8 @@ func amendConstraints(w *workload, beyond []spread.Skew, advice string) ([]strin
 		if lacksDomains(s.Usable) || needsHonor && int(ptr.Deref(c.MinDomains, 1)) > s.Usable.Domains {
 			operations = append(operations, set(path+"/minDomains", s.Usable.Domains))
 		}
-		// Otherwise the old pods would decide where the new ones may go, and the rollout could end uneven.
+		// Without matchLabelKeys the old pods would decide where the new ones may go, and the rollout could end
+		// uneven.
 		if s.Hard && w.kind == kindDeployment && len(c.MatchLabelKeys) == 0 && countsOnlyItself(w, s) {
 			operations = append(operations, set(path+"/matchLabelKeys", []string{appsv1.DefaultDeploymentUniqueLabelKey}))
 		}
@@ -264,17 +267,17 @@ func (a *auditor) surplus(w *workload, s spread.Skew) []string {
 	}
 }
 
-func honoursTaints(c v1.TopologySpreadConstraint) bool {
+func honorsTaints(c v1.TopologySpreadConstraint) bool {
 	return ptr.Deref(c.NodeTaintsPolicy, v1.NodeInclusionPolicyIgnore) == v1.NodeInclusionPolicyHonor
 }
 
 func countsTaintedNodes(pod *v1.Pod) bool {
-	return slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(c v1.TopologySpreadConstraint) bool { return !honoursTaints(c) })
+	return slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(c v1.TopologySpreadConstraint) bool { return !honorsTaints(c) })
 }
 
 func (a *auditor) spreadTaintedDomains(_ context.Context, r *recorder) {
 	for _, w := range a.workloads.sorted {
-		// To the descheduler, one pod without Honor is enough. A rollout may be replacing it.
+		// One pod without Honor is enough to mislead the descheduler, unless a rollout is about to replace it.
 		i := slices.IndexFunc(w.pods, countsTaintedNodes)
 		if i < 0 || w.kind == kindDaemonSet {
 			continue
@@ -306,7 +309,7 @@ func (a *auditor) spreadTaintedDomains(_ context.Context, r *recorder) {
 		if slices.ContainsFunc(harmed, func(s spread.Skew) bool { return blockedPods(w, s) > 0 }) {
 			severity = Critical
 		}
-		r.find(severity, w.ref, strings.Join(messages, " "), honourTaints(w, pod, harmed))
+		r.find(severity, w.ref, strings.Join(messages, " "), honorTaints(w, pod, harmed))
 	}
 }
 
@@ -321,7 +324,7 @@ func blockedPods(w *workload, s spread.Skew) int {
 
 // harmOfTaints says what counting tainted nodes does to a workload that is even without them.
 func (a *auditor) harmOfTaints(w *workload, pod *v1.Pod, s spread.Skew) string {
-	if s.Index < 0 || honoursTaints(pod.Spec.TopologySpreadConstraints[s.Index]) ||
+	if s.Index < 0 || honorsTaints(pod.Spec.TopologySpreadConstraints[s.Index]) ||
 		s.Usable.Domains == 0 || s.Usable.Domains == s.AsWritten.Domains || s.Usable.Skew > s.MaxSkew {
 		return ""
 	}
@@ -337,7 +340,7 @@ func (a *auditor) harmOfTaints(w *workload, pod *v1.Pod, s spread.Skew) string {
 	return strings.Join(harms, " ")
 }
 
-func honourTaints(w *workload, pod *v1.Pod, harmed []spread.Skew) string {
+func honorTaints(w *workload, pod *v1.Pod, harmed []spread.Skew) string {
 	var operations, keys []string
 	for _, s := range harmed {
 		keys = append(keys, s.TopologyKey)
@@ -346,7 +349,7 @@ func honourTaints(w *workload, pod *v1.Pod, harmed []spread.Skew) string {
 			// Admission may have added constraints, or the template may have changed since.
 			written := w.template.Spec.TopologySpreadConstraints
 			index = slices.IndexFunc(written, func(t v1.TopologySpreadConstraint) bool {
-				return t.TopologyKey == c.TopologyKey && t.WhenUnsatisfiable == c.WhenUnsatisfiable && !honoursTaints(t)
+				return t.TopologyKey == c.TopologyKey && t.WhenUnsatisfiable == c.WhenUnsatisfiable && !honorsTaints(t)
 			})
 		}
 		if index < 0 {

@@ -35,7 +35,7 @@ type workload struct {
 	// pods are neither finished nor terminating.
 	pods []*v1.Pod
 
-	// The rest is known only if the controller itself was read.
+	// template, selector and replicas are set only if the controller itself was read.
 	template *v1.PodTemplateSpec
 	selector *metav1.LabelSelector
 	replicas *int32
@@ -43,13 +43,13 @@ type workload struct {
 	stalled bool
 }
 
-// workloads files the pods of a cluster by controller. Owners are matched by name, since a
-// snapshot may lack them or their UIDs.
+// workloads indexes a cluster's pods by their topmost controller. Owners are matched by name, since a snapshot
+// may lack them or their UIDs.
 type workloads struct {
 	sorted []*workload
 	byRef  map[ref]*workload
 	byPod  map[*v1.Pod]*workload
-	// ownerOfSet has each ReplicaSet that was read, with its controller or else itself.
+	// ownerOfSet maps each ReplicaSet that was read to its controller, or to itself if it has none.
 	ownerOfSet map[ref]ref
 }
 
@@ -137,9 +137,9 @@ func (ws *workloads) add(to ref, pod *v1.Pod) {
 	w.pods, ws.byPod[pod] = append(w.pods, pod), w
 }
 
-// addBare gives a pod without an owner to a controller that selects it and owns none, as in a
-// snapshot that was stripped of owner references. The others are grouped by what they are spread
-// with, or else by their labels.
+// addBare files the pods that have no owner. A controller that selects such a pod and owns no other gets it, as
+// in a snapshot that was stripped of owner references. The rest are grouped by their spread constraints, or else
+// by their labels.
 func (ws *workloads) addBare(pods []*v1.Pod) {
 	type adopter struct {
 		ref
@@ -158,15 +158,15 @@ func (ws *workloads) addBare(pods []*v1.Pod) {
 		slices.SortFunc(list, func(a, b adopter) int { return a.compare(b.ref) })
 	}
 
-	type likeness struct {
+	type podTraits struct {
 		namespace, traits string
 		priority          int32
 	}
-	firsts := map[likeness]ref{}
+	firsts := map[podTraits]ref{}
 	// Replicas share their labels, so the selectors are tried once for all of them.
-	adopterOf := map[likeness]int{}
+	adopterOf := map[podTraits]int{}
 	for _, pod := range pods {
-		near, like := adopters[pod.Namespace], likeness{pod.Namespace, labels.Set(pod.Labels).String(), corev1helpers.PodPriority(pod)}
+		near, like := adopters[pod.Namespace], podTraits{pod.Namespace, labels.Set(pod.Labels).String(), corev1helpers.PodPriority(pod)}
 		i, tried := adopterOf[like]
 		if !tried {
 			i = slices.IndexFunc(near, func(a adopter) bool { return a.selector.Matches(labels.Set(pod.Labels)) })
@@ -193,8 +193,8 @@ func isWaiting(pod *v1.Pod) bool {
 	return pod.Spec.NodeName == "" && snapshot.IsActive(pod) && len(pod.Spec.SchedulingGates) == 0
 }
 
-// scheduledCondition returns nil for a pod that no scheduler has answered. The API server writes the
-// condition of a gated pod.
+// scheduledCondition returns the PodScheduled condition that a scheduler wrote, or nil. That of a gated pod does
+// not count, because the API server writes it.
 func scheduledCondition(pod *v1.Pod) *v1.PodCondition {
 	_, condition := podutil.GetPodCondition(&pod.Status, v1.PodScheduled)
 	if condition != nil && condition.Reason == v1.PodReasonSchedulingGated {
@@ -211,8 +211,8 @@ func (w *workload) newest() *v1.Pod {
 	return slices.MaxFunc(w.pods, func(a, b *v1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
 }
 
-// specimen returns the newest pod, or else one made from the template. It is nil if there is neither.
-func (w *workload) specimen() *v1.Pod {
+// samplePod returns the newest pod, or else one made from the template. It is nil if there is neither.
+func (w *workload) samplePod() *v1.Pod {
 	if len(w.pods) > 0 || w.template == nil {
 		return w.newest()
 	}

@@ -36,7 +36,7 @@ func startAPIServer(ctx context.Context, address, etcdEndpoint string, creds *cr
 	if err != nil {
 		return nil, err
 	}
-	// The server must not see ctx end: see Start.
+	// The server gets a context of its own, because it ends the process if it is cancelled during start-up.
 	runCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	s := &apiServer{listener: listener, cancel: cancel, done: make(chan struct{})}
 	go func() {
@@ -74,8 +74,8 @@ func apiServerFlags(etcdEndpoint string, creds *credentials) []string {
 		"--enable-priority-and-fairness=false",
 		"--max-requests-inflight=0",
 		"--max-mutating-requests-inflight=0",
-		// The first three leave objects waiting for controllers that may not run. Webhooks would
-		// have the server call addresses that a manifest names.
+		// The first three plugins would leave objects waiting for controllers that may not run. The webhook
+		// plugins would have the server call addresses that a manifest names.
 		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection," +
 			"MutatingAdmissionWebhook,ValidatingAdmissionWebhook",
 	}

@@ -90,9 +90,9 @@ type Controllers struct {
 
 // ControllerOptions change how controllers run. The zero value changes nothing.
 type ControllerOptions struct {
-	// Transform is applied to each object before they see it.
+	// Transform is applied to each object before the controllers see it.
 	Transform cache.TransformFunc
-	// Release, if set, keeps all but the garbage collector from working until it is closed.
+	// Release, if set, holds back all controllers but the garbage collector until it is closed.
 	Release <-chan struct{}
 }
 
@@ -132,7 +132,7 @@ func (c *Controllers) start(ctx context.Context, m *manager, names []Controller,
 	m.informers.WaitForCacheSync(ctx.Done())
 	for i, run := range runs {
 		c.running.Go(func() {
-			// The collector fills its own caches as it runs.
+			// The garbage collector is not held back, because it fills its own caches only once it runs.
 			if release != nil && names[i] != GarbageCollector {
 				select {
 				case <-release:

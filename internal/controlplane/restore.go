@@ -76,8 +76,8 @@ func Restore[T Object](ctx context.Context, cp *ControlPlane, resource schema.Gr
 	return cp.waitForCache(ctx, resource, last, revision)
 }
 
-// waitForCache returns once the API server's cache has seen object at that revision. An informer
-// that started sooner could miss a pod, and its controller would make a twin.
+// waitForCache returns once the API server's cache has seen object at that revision. An informer that started
+// sooner could miss a pod, and its controller would then create a duplicate.
 func (cp *ControlPlane) waitForCache(ctx context.Context, resource schema.GroupVersionResource, object metav1.Object, revision int64) error {
 	client, err := metadata.NewForConfig(cp.Config())
 	if err != nil {

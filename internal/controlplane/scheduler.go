@@ -34,7 +34,7 @@ type SchedulerSpec struct {
 	SeeNode func(*v1.Node)
 	// Observe, if set, is told of each event as the scheduler records it.
 	Observe func(regarding, related runtime.Object, reason string)
-	// DropEvents saves the write of each event.
+	// DropEvents keeps the scheduler from writing its events to the API server.
 	DropEvents bool
 }
 
@@ -143,7 +143,8 @@ func (s *Scheduler) Stop() {
 	<-s.done
 }
 
-// route changes only the scheduler's copy of a pod. A changed template would start a rollout.
+// route is an informer transform that gives CatchAll the pods of unknown schedulers. It changes only the
+// scheduler's copy, because changing a workload's template would start a rollout.
 func (s SchedulerSpec) route(obj any) (any, error) {
 	if pod, ok := obj.(*v1.Pod); ok {
 		pod.ManagedFields = nil // as the transform that this one replaces does

@@ -19,9 +19,9 @@ import (
 	"evenkeel.dev/evenkeel/internal/phrase"
 )
 
-// elsewhere is the gap of a node when the pod is tied to another by name, as a DaemonSet's is. It
-// puts that other node first, however much is wrong with it.
-const elsewhere = 100
+// otherNodeGap is the gap of a node when the pod is tied to another by name, as a DaemonSet's pod is. It is so
+// large that the named node sorts first, however much is wrong with it.
+const otherNodeGap = 100
 
 // requirement is one expression of a pod's required node affinity.
 type requirement struct {
@@ -44,9 +44,10 @@ func requiredNodeAffinity(pod *v1.Pod) *v1.NodeSelector {
 	return pod.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
 }
 
-// compileNodeTerms leaves out empty terms, which match no node.
-func (h *hearing) compileNodeTerms() [][]requirement {
-	required := requiredNodeAffinity(h.Pod)
+// compileNodeTerms returns the requirements of each term of the pod's required node affinity. It leaves out
+// empty terms, which match no node.
+func (a *attempt) compileNodeTerms() [][]requirement {
+	required := requiredNodeAffinity(a.Pod)
 	if required == nil {
 		return nil
 	}
@@ -69,10 +70,10 @@ func (h *hearing) compileNodeTerms() [][]requirement {
 	return terms
 }
 
-// unmet returns what the node fails of the term that it comes closest to.
-func (h *hearing) unmet(node *v1.Node) []requirement {
+// unmet returns the requirements that the node fails, of the term that it comes closest to meeting.
+func (a *attempt) unmet(node *v1.Node) []requirement {
 	var nearest []requirement
-	for i, term := range h.nodeTerms() {
+	for i, term := range a.nodeTerms() {
 		failed := slices.DeleteFunc(slices.Clone(term), func(r requirement) bool {
 			match, _ := r.selector.Match(node)
 			return match
@@ -84,10 +85,10 @@ func (h *hearing) unmet(node *v1.Node) []requirement {
 	return nearest
 }
 
-func (h *hearing) labelFailures(node *v1.Node) []Failure {
+func (a *attempt) labelFailures(node *v1.Node) []Failure {
 	var failures []Failure
-	for _, key := range slices.Sorted(maps.Keys(h.Pod.Spec.NodeSelector)) {
-		want := h.Pod.Spec.NodeSelector[key]
+	for _, key := range slices.Sorted(maps.Keys(a.Pod.Spec.NodeSelector)) {
+		want := a.Pod.Spec.NodeSelector[key]
 		have, labelled := node.Labels[key]
 		if labelled && have == want {
 			continue
@@ -95,22 +96,22 @@ func (h *hearing) labelFailures(node *v1.Node) []Failure {
 		pair := key + "=" + want
 		f := Failure{Reason: "nodeSelector " + pair + " not met", Message: "the pod's nodeSelector wants " + pair + ", and " + labelOn(node, key), gap: 1}
 		if !labelled {
-			f.cures = []edit{{
+			f.fixes = []edit{{
 				Step: Step{Text: fmt.Sprintf("label node %s with %s", node.Name, pair), Command: output.Kubectl("label", "node", node.Name, pair)},
 				node: setLabel(key, want),
 			}}
 		}
-		f.cures = append(f.cures, edit{
+		f.fixes = append(f.fixes, edit{
 			Step: Step{Text: "drop " + pair + " from the pod's nodeSelector"},
 			pod:  func(pod *v1.Pod) { delete(pod.Spec.NodeSelector, key) },
 		})
 		failures = append(failures, f)
 	}
-	for _, r := range h.unmet(node) {
-		f := Failure{Reason: "node affinity " + r.String() + " not met", Message: "the pod's node affinity wants " + r.String(), gap: elsewhere}
+	for _, r := range a.unmet(node) {
+		f := Failure{Reason: "node affinity " + r.String() + " not met", Message: "the pod's node affinity wants " + r.String(), gap: otherNodeGap}
 		if !r.field {
 			f.Message += ", and " + labelOn(node, r.Key)
-			f.gap, f.cures = 1, []edit{{Step: Step{Text: "drop " + r.String() + " from the pod's required node affinity"}, pod: r.drop}}
+			f.gap, f.fixes = 1, []edit{{Step: Step{Text: "drop " + r.String() + " from the pod's required node affinity"}, pod: r.drop}}
 		}
 		failures = append(failures, f)
 	}
@@ -147,12 +148,12 @@ func setLabel(key, value string) func(*v1.Node) {
 
 type domain struct{ key, value string }
 
-// neighbours are the bound pods that required pod affinity is about, by domain.
-type neighbours struct {
-	// wanted and shunned are by the index of the pod's own affinity and anti-affinity terms.
-	wanted, shunned []matches
-	// shunning have an anti-affinity term that selects the pod.
-	shunning map[domain][]*v1.Pod
+// affinityPods are the bound pods that bear on the pod's required pod affinity and anti-affinity.
+type affinityPods struct {
+	// affinity and antiAffinity have the pods that each of the pod's own terms selects, in the terms' order.
+	affinity, antiAffinity []matches
+	// existingAntiAffinity has, by domain, the pods whose own anti-affinity selects the pod.
+	existingAntiAffinity map[domain][]*v1.Pod
 }
 
 type matches struct {
@@ -171,16 +172,16 @@ func (m *matches) near(node *v1.Node) []*v1.Pod {
 	return nil
 }
 
-func (h *hearing) findNeighbours() *neighbours {
+func (a *attempt) findAffinityPods() *affinityPods {
 	namespaces := map[string]labels.Set{}
-	for _, namespace := range h.cluster.Namespaces {
+	for _, namespace := range a.cluster.Namespaces {
 		namespaces[namespace.Name] = namespace.Labels
 	}
 	match := func(terms []fwk.AffinityTerm) []matches {
 		all := make([]matches, len(terms))
 		for i, term := range terms {
 			all[i] = matches{AffinityTerm: term, byValue: map[string][]*v1.Pod{}}
-			for _, node := range h.scheduler.Nodes() {
+			for _, node := range a.scheduler.Nodes() {
 				value, ok := node.Node().Labels[term.TopologyKey]
 				for _, info := range node.GetPods() {
 					if pod := info.GetPod(); ok && term.Matches(pod, namespaces[pod.Namespace]) {
@@ -192,18 +193,18 @@ func (h *hearing) findNeighbours() *neighbours {
 		}
 		return all
 	}
-	// Had a term not parsed, PreFilter would have refused the pod.
-	own, _ := framework.NewPodInfo(h.Pod)
-	n := &neighbours{wanted: match(own.RequiredAffinityTerms), shunned: match(own.RequiredAntiAffinityTerms), shunning: map[domain][]*v1.Pod{}}
-	for _, node := range h.scheduler.Nodes() {
+	// The error can be ignored: PreFilter has already refused a pod whose terms do not parse.
+	own, _ := framework.NewPodInfo(a.Pod)
+	n := &affinityPods{affinity: match(own.RequiredAffinityTerms), antiAffinity: match(own.RequiredAntiAffinityTerms), existingAntiAffinity: map[domain][]*v1.Pod{}}
+	for _, node := range a.scheduler.Nodes() {
 		for _, info := range node.GetPodsWithRequiredAntiAffinity() {
 			for _, term := range info.GetRequiredAntiAffinityTerms() {
 				value, ok := node.Node().Labels[term.TopologyKey]
 				d := domain{term.TopologyKey, value}
 				// A pod with two such terms is listed once.
-				pods := n.shunning[d]
-				if listed := len(pods) > 0 && pods[len(pods)-1] == info.GetPod(); ok && !listed && term.Matches(h.Pod, namespaces[h.Pod.Namespace]) {
-					n.shunning[d] = append(pods, info.GetPod())
+				pods := n.existingAntiAffinity[d]
+				if listed := len(pods) > 0 && pods[len(pods)-1] == info.GetPod(); ok && !listed && term.Matches(a.Pod, namespaces[a.Pod.Namespace]) {
+					n.existingAntiAffinity[d] = append(pods, info.GetPod())
 				}
 			}
 		}
@@ -211,12 +212,13 @@ func (h *hearing) findNeighbours() *neighbours {
 	return n
 }
 
-// neighbourFailures puts numbers to the one rule that the filter names.
-func (h *hearing) neighbourFailures(status *fwk.Status, node *v1.Node) []Failure {
+// podAffinityFailures names the pods behind a refusal by InterPodAffinity, which reports only the first of its
+// three rules that fails.
+func (a *attempt) podAffinityFailures(status *fwk.Status, node *v1.Node) []Failure {
 	var failures []Failure
-	switch n := h.neighbours(); status.Message() {
+	switch n := a.affinityPods(); status.Message() {
 	case interpodaffinity.ErrReasonAffinityRulesNotMatch:
-		for i, m := range n.wanted {
+		for i, m := range n.affinity {
 			if len(m.near(node)) > 0 {
 				continue
 			}
@@ -227,29 +229,29 @@ func (h *hearing) neighbourFailures(status *fwk.Status, node *v1.Node) []Failure
 			failures = append(failures, Failure{
 				Reason: "pod affinity to " + m.String() + " not met", gap: 1,
 				Message: fmt.Sprintf("the pod must share its %s with a pod {%s}, and %s", m.TopologyKey, m.Selector, where),
-				cures: []edit{{Step: Step{Text: "make the pod's affinity to " + m.String() + " preferred"}, pod: func(pod *v1.Pod) {
+				fixes: []edit{{Step: Step{Text: "make the pod's affinity to " + m.String() + " preferred"}, pod: func(pod *v1.Pod) {
 					terms := &pod.Spec.Affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
 					*terms = slices.Delete(*terms, i, i+1)
 				}}},
 			})
 		}
 	case interpodaffinity.ErrReasonAntiAffinityRulesNotMatch:
-		for i, m := range n.shunned {
+		for i, m := range n.antiAffinity {
 			if pods := m.near(node); len(pods) > 0 {
 				failures = append(failures, Failure{
 					Reason: "pod anti-affinity to " + m.String(), gap: 1,
 					Message: fmt.Sprintf("the pod must not share its %s with a pod {%s}, and would with %s", m.TopologyKey, m.Selector, somePods(pods)),
-					cures:   append(h.moveAway(pods...), h.relaxAntiAffinity(i, m.String(), pods)),
+					fixes:   append(a.moveAway(pods...), a.relaxAntiAffinity(i, m.String(), pods)),
 				})
 			}
 		}
 	case interpodaffinity.ErrReasonExistingAntiAffinityRulesNotMatch:
 		for _, key := range slices.Sorted(maps.Keys(node.Labels)) {
-			if pods := n.shunning[domain{key, node.Labels[key]}]; len(pods) > 0 {
+			if pods := n.existingAntiAffinity[domain{key, node.Labels[key]}]; len(pods) > 0 {
 				failures = append(failures, Failure{
 					Reason: "other pods' anti-affinity by " + key, gap: 1,
 					Message: fmt.Sprintf("the anti-affinity of %s keeps the pod out of %s=%s", somePods(pods), key, node.Labels[key]),
-					cures:   h.moveAway(pods...),
+					fixes:   a.moveAway(pods...),
 				})
 			}
 		}
@@ -257,16 +259,16 @@ func (h *hearing) neighbourFailures(status *fwk.Status, node *v1.Node) []Failure
 	return failures
 }
 
-// relaxAntiAffinity returns the edit that drops the pod's term of that index. Siblings among the
-// shunned pods lose it too, or theirs would still keep the pod out.
-func (h *hearing) relaxAntiAffinity(index int, name string, shunned []*v1.Pod) edit {
-	term := h.Pod.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[index]
+// relaxAntiAffinity returns the edit that drops the pod's anti-affinity term of that index. The pod's siblings
+// among the selected pods lose the term too, since their copy of it would still keep the pod out.
+func (a *attempt) relaxAntiAffinity(index int, name string, selected []*v1.Pod) edit {
+	term := a.Pod.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[index]
 	e := edit{Step: Step{Text: "make the pod's anti-affinity to " + name + " preferred"}, pod: func(pod *v1.Pod) {
 		terms := &pod.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
 		*terms = slices.DeleteFunc(*terms, func(other v1.PodAffinityTerm) bool { return reflect.DeepEqual(other, term) })
 	}}
-	for _, pod := range shunned[:min(len(shunned), maxPodsEdited)] {
-		if affinity := pod.Spec.Affinity; affinity != nil && affinity.PodAntiAffinity != nil && h.isSibling(pod) {
+	for _, pod := range selected[:min(len(selected), maxPodsEdited)] {
+		if affinity := pod.Spec.Affinity; affinity != nil && affinity.PodAntiAffinity != nil && a.isSibling(pod) {
 			relaxed := *pod
 			relaxed.Spec.Affinity = affinity.DeepCopy()
 			e.pod(&relaxed)

@@ -14,7 +14,7 @@ import (
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
 
-// The search is bounded by these. A trial costs one PreFilter and the filters on one node.
+// The bounds of the search for a change. A trial costs one PreFilter, and the filters on one node.
 const (
 	maxGroupsTried   = 8
 	maxTrialsPerNode = 24
@@ -23,19 +23,19 @@ const (
 	maxPodsEdited = 100
 )
 
-// drastic is the penalty of an edit that is a last resort.
-const drastic = 0.5
+// lastResortPenalty ranks an edit, such as repairing a node, after others that close the same gap.
+const lastResortPenalty = 0.5
 
-// newNode is the name of a node that has yet to join.
+// newNode is the name of the node that a plan adds to the cluster.
 const newNode = "(new)"
 
-// edit is a step that can be tried out.
+// edit is a Step with the means to try it out on the offline scheduler.
 type edit struct {
 	Step
 	// penalty adds to the size of a change, which is otherwise the gaps that it closes.
 	penalty float64
-	// standIn marks an edit that does not do what its step says, but only removes the obstacle.
-	standIn bool
+	// unverifiable marks an edit that cannot do what its step says, and only takes the obstacle away.
+	unverifiable bool
 
 	// pod and node change a copy of the pod, and of the node that is to take it.
 	pod  func(*v1.Pod)
@@ -44,26 +44,26 @@ type edit struct {
 	without, with []*v1.Pod
 }
 
-// plan is edits that aim at one node.
+// plan is a list of edits that together aim to open one node to the pod.
 type plan struct {
-	// node is as it was before any edit. It may be one that has yet to join.
+	// node is the node before any edit. joins is true if the plan adds it to the cluster.
 	node  *v1.Node
 	joins bool
 	edits []edit
 	size  float64
-	// cured names the failures that the edits answer, and so tells plans of a different kind apart.
-	cured string
+	// fixed names the filters whose failures the edits remove. Plans with the same value are of the same kind.
+	fixed string
 }
 
-func (p plan) and(f *Failure, cure int) plan {
-	p.edits = append(slices.Clip(p.edits), f.cures[cure])
-	p.size += f.gap + f.cures[cure].penalty
-	p.cured += f.Filter + "\x00"
+func (p plan) and(f *Failure, fix int) plan {
+	p.edits = append(slices.Clip(p.edits), f.fixes[fix])
+	p.size += f.gap + f.fixes[fix].penalty
+	p.fixed += f.Filter + "\x00"
 	return p
 }
 
-// try calls look with a cycle that began with the plan carried out.
-func (j *judge) try(p plan, look func(*hearing)) error {
+// try carries out the plan, calls look with a new scheduling attempt, and undoes the plan.
+func (j *judge) try(p plan, look func(*attempt)) error {
 	pod, node := j.pod.DeepCopy(), p.node.DeepCopy()
 	var change offline.Change
 	for _, e := range p.edits {
@@ -77,7 +77,7 @@ func (j *judge) try(p plan, look func(*hearing)) error {
 			change.Node = node
 		}
 		for _, leaving := range e.without {
-			// One that an earlier edit brought need only not come.
+			// A pod that an earlier edit added is not in the cluster yet, so it is only taken off that list.
 			if at := slices.Index(change.With, leaving); at >= 0 {
 				change.With = slices.Delete(change.With, at, at+1)
 			} else {
@@ -87,32 +87,33 @@ func (j *judge) try(p plan, look func(*hearing)) error {
 		change.With = append(change.With, e.with...)
 	}
 	return j.scheduler.Suppose(change, func() error {
-		look(j.hear(pod))
+		look(j.newAttempt(pod))
 		return j.ctx.Err()
 	})
 }
 
-// search finds the plans that open one node. It cures the first failure in each known way, asks the
-// filters again, and goes on with what they then say: an edit can cure several failures, or cause one.
+// search finds the plans that open one node. It tries each fix for the first failure, runs the filters again,
+// and goes on with the failures that remain, since an edit can remove several or cause a new one.
 type search struct {
 	*judge
 	trials int
-	// steps is the fewest that any plan has needed. Longer ones are not tried.
+	// steps is the length of the shortest plan so far. Longer plans are not tried.
 	steps int
 	found []plan
 }
 
-// extend drops a plan whose last edit has not removed the failure that it was made for.
-func (s *search) extend(p plan, cured *Failure) error {
+// extend tries p, and then each longer plan that starts with it. It gives p up if its last edit has not removed
+// the failure that it was meant to fix.
+func (s *search) extend(p plan, fixed *Failure) error {
 	if s.trials++; s.trials > maxTrialsPerNode {
 		return nil
 	}
 	var left []Failure
-	if err := s.try(p, func(h *hearing) {
-		failures := h.failures(s.scheduler.Node(p.node.Name))
-		// Pods that leave for one failure free room for the others, so those cures are tried first.
+	if err := s.try(p, func(a *attempt) {
+		failures := a.failures(s.scheduler.Node(p.node.Name))
+		// Moving pods away also frees room, which may remove other failures, so those fixes are tried first.
 		slices.SortStableFunc(failures, func(a, b Failure) int { return cmp.Compare(b.podsMoved(), a.podsMoved()) })
-		left = append(h.blockers(), failures...)
+		left = append(a.blockers(), failures...)
 	}); err != nil {
 		return err
 	}
@@ -120,10 +121,10 @@ func (s *search) extend(p plan, cured *Failure) error {
 		s.found, s.steps = append(s.found, p), min(s.steps, len(p.edits))
 		return nil
 	}
-	if cured != nil && slices.ContainsFunc(left, func(f Failure) bool { return f.Reason == cured.Reason }) {
+	if fixed != nil && slices.ContainsFunc(left, func(f Failure) bool { return f.Reason == fixed.Reason }) {
 		return nil
 	}
-	for i := 0; i < len(left[0].cures) && len(p.edits) < s.steps; i++ {
+	for i := 0; i < len(left[0].fixes) && len(p.edits) < s.steps; i++ {
 		if err := s.extend(p.and(&left[0], i), &left[0]); err != nil {
 			return err
 		}
@@ -131,9 +132,9 @@ func (s *search) extend(p plan, cured *Failure) error {
 	return nil
 }
 
-// podsMoved returns the most pods that one of the cures takes away.
+// podsMoved returns the most pods that one of the failure's fixes takes off their nodes.
 func (f *Failure) podsMoved() (most int) {
-	for _, e := range f.cures {
+	for _, e := range f.fixes {
 		most = max(most, len(e.without)-len(e.with))
 	}
 	return most
@@ -149,7 +150,7 @@ func (j *judge) changes(result *Judgement) ([]Change, error) {
 	for _, g := range result.Groups {
 		nearest = append(nearest, g.Nodes[0].Node)
 	}
-	// Only a gate is in the way.
+	// If some node is feasible, only a scheduling gate holds the pod back.
 	if len(result.Feasible) > 0 {
 		nearest = []string{result.Target}
 	}
@@ -163,7 +164,7 @@ func (j *judge) changes(result *Judgement) ([]Change, error) {
 		if err := s.extend(plan{node: node.Node()}, nil); err != nil {
 			return nil, err
 		}
-		// That search may take no step, so the new node has to do as it is.
+		// joining allows no further edit, so a new node is offered only if it takes the pod as it is.
 		if len(joining.found) == 0 && len(result.Blockers) == 0 {
 			if err := joining.extend(addNodeLike(node), nil); err != nil {
 				return nil, err
@@ -173,8 +174,8 @@ func (j *judge) changes(result *Judgement) ([]Change, error) {
 	return j.describe(append(choose(s.found), joining.found...))
 }
 
-// addNodeLike plans a node of the same kind, with the pods that come with it, and without what befell
-// the model after it joined.
+// addNodeLike plans a new node like model, with its DaemonSet and static pods. The copy has no cordon, no outage
+// taints and no autoscaler signal.
 func addNodeLike(model fwk.NodeInfo) plan {
 	node := model.Node().DeepCopy()
 	node.Name, node.UID, node.CreationTimestamp = newNode, newNode, metav1.Now()
@@ -193,18 +194,18 @@ func addNodeLike(model fwk.NodeInfo) plan {
 	return plan{node: node, joins: true, edits: []edit{add}}
 }
 
-// choose keeps the best of the plans with the fewest steps: first one for each kind of failure, and
-// then other cures for the same nodes.
+// choose keeps the best of the shortest plans: first one for each kind of failure, and then other fixes for the
+// same nodes.
 func choose(plans []plan) []plan {
 	order := func(a, b plan) int {
 		return cmp.Or(cmp.Compare(len(a.edits), len(b.edits)), cmp.Compare(a.size, b.size))
 	}
 	slices.SortStableFunc(plans, order)
 	var chosen []plan
-	for _, otherCures := range []bool{false, true} {
+	for _, otherFixes := range []bool{false, true} {
 		for _, p := range plans {
 			repeats := func(other plan) bool {
-				return p.includes(other) || p.cured == other.cured && (!otherCures || p.node != other.node)
+				return p.includes(other) || p.fixed == other.fixed && (!otherFixes || p.node != other.node)
 			}
 			if len(chosen) < maxChanges && len(p.edits) == len(plans[0].edits) && !slices.ContainsFunc(chosen, repeats) {
 				chosen = append(chosen, p)
@@ -227,11 +228,11 @@ func (j *judge) describe(plans []plan) ([]Change, error) {
 	for _, p := range plans {
 		c := Change{Node: p.node.Name, Verified: true}
 		for _, e := range p.edits {
-			c.Steps, c.Verified = append(c.Steps, e.Step), c.Verified && !e.standIn
+			c.Steps, c.Verified = append(c.Steps, e.Step), c.Verified && !e.unverifiable
 		}
-		if err := j.try(p, func(h *hearing) {
+		if err := j.try(p, func(a *attempt) {
 			for _, node := range j.scheduler.Nodes() {
-				if h.Refusal(node).IsSuccess() {
+				if a.Refusal(node).IsSuccess() {
 					c.NodeCount++
 				}
 			}

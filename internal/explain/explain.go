@@ -1,6 +1,16 @@
-// Package explain says why a pod is Pending, or why it landed where it did. Every verdict comes from
-// the scheduler's own plugins, run by package offline. This package adds the numbers behind their
-// refusals, and searches for a change that they would accept.
+// Package explain is `evenkeel explain`. It says why a pod is Pending, or why it landed where it did. Every
+// verdict comes from the scheduler's own plugins, run by package offline. This package adds the numbers behind
+// their refusals, and searches for a change that they would accept.
+//
+// Its terms:
+//   - A judgement is what one profile makes of the pod.
+//   - A failure is one reason for which a filter refuses a node. Its gap is how far the node is from
+//     passing.
+//   - A miss is a refused node with its failures. The nearest miss has the fewest, and then the smallest
+//     gaps.
+//   - A blocker is a failure that holds on every node, such as a scheduling gate.
+//   - An edit is one change to the pod or the cluster that may fix a failure. A plan is edits for one
+//     node.
 package explain
 
 import (
@@ -42,14 +52,14 @@ func Explain(ctx context.Context, cluster *snapshot.Cluster, cfg *config.KubeSch
 	view.Pods = slices.Clone(cluster.Pods)
 	view.Pods[at] = pod
 	r.note(leaveOutUnread(cluster, pod, r)...)
-	r.note(debitBudgets(&view)...)
+	r.note(correctBudgets(&view)...)
 	scheduler, err := offline.New(ctx, &view, cfg)
 	if err != nil {
 		return nil, err
 	}
 
 	profile := scheduler.ProfileFor(pod)
-	j := &judge{ctx: ctx, scheduler: scheduler, cluster: &view, profile: profile, rules: Evenkeel, pod: pod, state: r.State, home: r.Node}
+	j := &judge{ctx: ctx, scheduler: scheduler, cluster: &view, profile: profile, rules: Evenkeel, pod: pod, state: r.State, boundNode: r.Node}
 	if r.Judgement, err = j.judge(); err != nil {
 		return nil, err
 	}
@@ -125,13 +135,13 @@ func unbound(original *v1.Pod) *v1.Pod {
 	return pod
 }
 
-// addStock puts the stock judgement first if it accounts better for what became of the pod. Nothing
-// in a cluster says which program serves default-scheduler.
+// addStock adds the stock scheduler's judgement, and puts it first if it accounts better for the pod's state.
+// That is a guess, because nothing in a cluster says which program serves default-scheduler.
 func (r *Report) addStock(stock Judgement) {
 	ours, theirs := r.likelihood(&r.Judgement), r.likelihood(&stock)
-	// Only upstream's preemption words its refusal as a second count of nodes.
-	signed := strings.Contains(r.Recorded, "preemption: 0/")
-	if theirs > ours || theirs == ours && signed {
+	// Only DefaultPreemption's message has this wording, so it shows that the stock scheduler refused the pod.
+	byStock := strings.Contains(r.Recorded, "preemption: 0/")
+	if theirs > ours || theirs == ours && byStock {
 		r.Judgement, stock = stock, r.Judgement
 	}
 	r.Other = &stock

@@ -22,57 +22,58 @@ import (
 	"evenkeel.dev/evenkeel/pkg/plugins/spread"
 )
 
-// hearing is a scheduling cycle, and what is worked out once to word its refusals. The filters alone
-// decide what fails: a refusal that cannot be put into numbers is given in the filter's own words.
-type hearing struct {
+// attempt is one scheduling cycle of the pod, with the details that describe its refusals, each worked out on
+// first use. The filters alone decide what fails. A refusal that cannot be put into numbers is given in the
+// filter's own words.
+type attempt struct {
 	*judge
 	*offline.Cycle
-	constraints func() []constraint
-	nodeTerms   func() [][]requirement
-	neighbours  func() *neighbours
+	constraints  func() []constraint
+	nodeTerms    func() [][]requirement
+	affinityPods func() *affinityPods
 }
 
-func (j *judge) hear(pod *v1.Pod) *hearing {
-	h := &hearing{judge: j, Cycle: j.profile.Begin(j.ctx, pod)}
-	h.constraints = sync.OnceValue(h.readConstraints)
-	h.nodeTerms = sync.OnceValue(h.compileNodeTerms)
-	h.neighbours = sync.OnceValue(h.findNeighbours)
-	return h
+func (j *judge) newAttempt(pod *v1.Pod) *attempt {
+	a := &attempt{judge: j, Cycle: j.profile.Begin(j.ctx, pod)}
+	a.constraints = sync.OnceValue(a.readConstraints)
+	a.nodeTerms = sync.OnceValue(a.compileNodeTerms)
+	a.affinityPods = sync.OnceValue(a.findAffinityPods)
+	return a
 }
 
-// failures returns every ground on which a filter refuses the node.
-func (h *hearing) failures(node fwk.NodeInfo) []Failure {
+// failures returns every reason for which a filter refuses the node.
+func (a *attempt) failures(node fwk.NodeInfo) []Failure {
 	all := []Failure{}
-	for _, status := range h.Refusals(node) {
+	for _, status := range a.Refusals(node) {
 		var found []Failure
 		if status.IsRejected() {
-			found = h.itemize(status, node)
+			found = a.itemize(status, node)
 		}
 		all = append(all, attribute(found, status)...)
 	}
 	return all
 }
 
-func (h *hearing) itemize(status *fwk.Status, node fwk.NodeInfo) []Failure {
+func (a *attempt) itemize(status *fwk.Status, node fwk.NodeInfo) []Failure {
 	switch status.Plugin() {
 	case names.NodeUnschedulable:
-		return []Failure{{Reason: "cordoned", Message: "the node is cordoned", gap: 1, cures: []edit{uncordon(node.Node())}}}
+		return []Failure{{Reason: "cordoned", Message: "the node is cordoned", gap: 1, fixes: []edit{uncordon(node.Node())}}}
 	case names.TaintToleration, density.TaintTolerationName:
-		return h.taintFailures(node.Node())
+		return a.taintFailures(node.Node())
 	case names.NodeAffinity:
-		return h.labelFailures(node.Node())
+		return a.labelFailures(node.Node())
 	case names.NodePorts:
-		return h.portFailures(node)
+		return a.portFailures(node)
 	case names.NodeResourcesFit:
-		return h.resourceFailures(status, node)
+		return a.resourceFailures(status, node)
 	case names.VolumeBinding, names.VolumeZone:
-		return h.volumeFailures(status)
+		return a.volumeFailures(status)
 	case spread.Name, names.PodTopologySpread:
-		return h.spreadFailures(node.Node())
+		return a.spreadFailures(node.Node())
 	case names.InterPodAffinity:
-		return h.neighbourFailures(status, node.Node())
+		return a.podAffinityFailures(status, node.Node())
 	case density.Name:
-		return h.densityFailures(node)
+		return a.densityFailures(node)
 	}
 	return nil
 }
@@ -95,17 +96,17 @@ func attribute(failures []Failure, status *fwk.Status) []Failure {
 }
 
 // blockers returns what holds the pod back whatever the node, gates first.
-func (h *hearing) blockers() []Failure {
+func (a *attempt) blockers() []Failure {
 	all := []Failure{}
-	for _, status := range slices.Concat(h.Gates, h.PreFilter) {
+	for _, status := range slices.Concat(a.Gates, a.PreFilter) {
 		var found []Failure
 		switch status.Plugin() {
 		case names.SchedulingGates:
-			found = []Failure{h.gateFailure()}
+			found = []Failure{a.gateFailure()}
 		case names.VolumeBinding, names.VolumeRestrictions, names.VolumeZone, names.NodeVolumeLimits:
-			found = h.claimFailures()
+			found = a.claimFailures()
 		}
-		// Several plugins stumble over the same claim.
+		// Several volume plugins refuse the same claim, which is listed once.
 		for _, f := range attribute(found, status) {
 			if !slices.ContainsFunc(all, func(other Failure) bool { return other.Message == f.Message }) {
 				all = append(all, f)
@@ -115,16 +116,16 @@ func (h *hearing) blockers() []Failure {
 	return all
 }
 
-func (h *hearing) gateFailure() Failure {
+func (a *attempt) gateFailure() Failure {
 	var gates []string
-	for _, gate := range h.Pod.Spec.SchedulingGates {
+	for _, gate := range a.Pod.Spec.SchedulingGates {
 		gates = append(gates, gate.Name)
 	}
 	reason := phrase.Plural(len(gates), "scheduling gate") + " " + strings.Join(gates, ", ")
-	return Failure{Reason: reason, Message: "the pod has the " + reason, cures: []edit{{
+	return Failure{Reason: reason, Message: "the pod has the " + reason, fixes: []edit{{
 		Step: Step{
 			Text: "remove the " + reason + ", or have the controller that set it do so",
-			Command: output.Kubectl("patch", "pod", h.Pod.Name, "-n", h.Pod.Namespace, "--type=json",
+			Command: output.Kubectl("patch", "pod", a.Pod.Name, "-n", a.Pod.Namespace, "--type=json",
 				"-p", `[{"op":"remove","path":"/spec/schedulingGates"}]`),
 		},
 		pod: func(pod *v1.Pod) { pod.Spec.SchedulingGates = nil },
@@ -141,9 +142,9 @@ func uncordon(node *v1.Node) edit {
 	}
 }
 
-func (h *hearing) taintFailures(node *v1.Node) []Failure {
+func (a *attempt) taintFailures(node *v1.Node) []Failure {
 	var failures []Failure
-	taints := h.Untolerated(node)
+	taints := a.Untolerated(node)
 	slices.SortFunc(taints, func(a, b v1.Taint) int { return cmp.Compare(a.ToString(), b.ToString()) })
 	for i, taint := range taints {
 		f := Failure{Reason: "untolerated taint " + taint.ToString(), Message: "the pod does not tolerate the taint " + taint.ToString(), gap: 1}
@@ -152,19 +153,19 @@ func (h *hearing) taintFailures(node *v1.Node) []Failure {
 			if !slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.MatchTaint(&taint) }) {
 				continue
 			}
-			f.echo, f.cures = true, []edit{uncordon(node)}
+			f.duplicate, f.fixes = true, []edit{uncordon(node)}
 		case offline.IsOutage(taint):
-			// One fault sets a taint of each effect.
-			f.echo = i > 0 && taints[i-1].Key == taint.Key
-			f.cures = []edit{{
+			// A node in an outage gets the same taint key twice, as NoSchedule and as NoExecute.
+			f.duplicate = i > 0 && taints[i-1].Key == taint.Key
+			f.fixes = []edit{{
 				Step:    Step{Text: fmt.Sprintf("repair node %s, so that it loses the taint %s", node.Name, taint.Key)},
-				penalty: drastic,
+				penalty: lastResortPenalty,
 				node: func(node *v1.Node) {
 					node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == taint.Key })
 				},
 			}}
 		default:
-			f.cures = []edit{tolerate(taint)}
+			f.fixes = []edit{tolerate(taint)}
 		}
 		failures = append(failures, f)
 	}
@@ -173,7 +174,7 @@ func (h *hearing) taintFailures(node *v1.Node) []Failure {
 
 func tolerate(taint v1.Taint) edit {
 	toleration := offline.TolerationOf(taint)
-	// A toleration is all strings.
+	// Encoding a toleration cannot fail.
 	text, _ := json.Marshal(toleration)
 	return edit{
 		Step: Step{Text: "give the pod the toleration " + string(text)},
@@ -181,10 +182,10 @@ func tolerate(taint v1.Taint) edit {
 	}
 }
 
-func (h *hearing) portFailures(node fwk.NodeInfo) []Failure {
-	node, _ = h.WithNominees(node)
+func (a *attempt) portFailures(node fwk.NodeInfo) []Failure {
+	node, _ = a.WithNominees(node)
 	var failures []Failure
-	for _, port := range schedutil.GetHostPorts(h.Pod) {
+	for _, port := range schedutil.GetHostPorts(a.Pod) {
 		for _, info := range node.GetPods() {
 			used := fwk.HostPortInfo{}
 			for _, theirs := range schedutil.GetHostPorts(info.GetPod()) {
@@ -196,7 +197,7 @@ func (h *hearing) portFailures(node fwk.NodeInfo) []Failure {
 			name := fmt.Sprintf("host port %d/%s", port.HostPort, cmp.Or(port.Protocol, v1.ProtocolTCP))
 			failures = append(failures, Failure{
 				Reason: name + " is taken", Message: name + " is taken by pod " + nameOf(info.GetPod()), gap: 1,
-				cures: append(h.moveAway(info.GetPod()), dropPort(name, port)),
+				fixes: append(a.moveAway(info.GetPod()), dropPort(name, port)),
 			})
 			break
 		}
@@ -214,19 +215,20 @@ func dropPort(name string, port v1.ContainerPort) edit {
 	}}
 }
 
-// movable is false for a nominated pod, which has no node to leave.
+// movable reports whether a pod can be moved to another node. A nominated pod cannot, as it has no node to
+// leave.
 func movable(pod *v1.Pod) bool { return pod.Spec.NodeName != "" && !snapshot.ComesWithNode(pod) }
 
 // isSibling reports whether another pod has the same controller as this one.
-func (h *hearing) isSibling(pod *v1.Pod) bool {
-	ours, theirs := metav1.GetControllerOfNoCopy(h.Pod), metav1.GetControllerOfNoCopy(pod)
-	return ours != nil && theirs != nil && pod.Namespace == h.Pod.Namespace && ours.Kind == theirs.Kind && ours.Name == theirs.Name
+func (a *attempt) isSibling(pod *v1.Pod) bool {
+	ours, theirs := metav1.GetControllerOfNoCopy(a.Pod), metav1.GetControllerOfNoCopy(pod)
+	return ours != nil && theirs != nil && pod.Namespace == a.Pod.Namespace && ours.Kind == theirs.Kind && ours.Name == theirs.Name
 }
 
-// moveAway returns the edit that takes pods off their nodes, or none if one cannot go. A sibling
-// cannot: it would be Pending in the pod's place.
-func (h *hearing) moveAway(pods ...*v1.Pod) []edit {
-	if len(pods) > maxPodsEdited || slices.ContainsFunc(pods, func(pod *v1.Pod) bool { return !movable(pod) || h.isSibling(pod) }) {
+// moveAway returns the edit that takes pods off their nodes, or none if one of them cannot move. A sibling does
+// not count as movable, because it would only be Pending in the pod's place.
+func (a *attempt) moveAway(pods ...*v1.Pod) []edit {
+	if len(pods) > maxPodsEdited || slices.ContainsFunc(pods, func(pod *v1.Pod) bool { return !movable(pod) || a.isSibling(pod) }) {
 		return nil
 	}
 	return []edit{{Step: Step{Text: fmt.Sprintf("move %s %s elsewhere", phrase.Plural(len(pods), "pod"), somePods(pods))}, without: pods}}

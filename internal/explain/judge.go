@@ -16,7 +16,7 @@ import (
 	"evenkeel.dev/evenkeel/internal/snapshot"
 )
 
-// judge is one pod before one profile.
+// judge works out the Judgement of one pod by one profile.
 type judge struct {
 	ctx       context.Context
 	scheduler *offline.Scheduler
@@ -25,46 +25,47 @@ type judge struct {
 	rules     Rules
 	pod       *v1.Pod
 	state     State
-	// home is the node that the pod was taken off, if any.
-	home string
+	// boundNode is the node that the pod was taken off, if any.
+	boundNode string
 }
 
 func (j *judge) judge() (Judgement, error) {
-	h := j.hear(j.pod)
+	a := j.newAttempt(j.pod)
 	result := Judgement{
-		Rules: j.rules, NodeCount: len(j.scheduler.Nodes()), Blockers: h.blockers(), Spread: h.spreads(),
+		Rules: j.rules, NodeCount: len(j.scheduler.Nodes()), Blockers: a.blockers(), Spread: a.spreads(),
 		Feasible: []Candidate{}, Changes: []Change{},
 	}
 	if j.rules == Evenkeel {
 		result.Profile = j.profile.Name()
 	}
-	feasible, outranked, misses := h.sortNodes()
+	feasible, outranked, misses := a.sortNodes()
 	if len(feasible) == 0 && result.NodeCount > 0 {
-		result.Preemption = h.preemption()
-		// A soft constraint refuses them only for as long as a placeholder is expected to make way.
+		result.Preemption = a.preemption()
+		// Outranked nodes are refused only while a placeholder is expected to make way. If none will, they are
+		// feasible.
 		if result.Preemption.Node == "" && len(outranked) > 0 {
 			feasible, outranked, result.Preemption = outranked, nil, nil
 		}
 	}
 	for _, node := range outranked {
-		misses = append(misses, Miss{Node: node.Node().Name, Failures: h.softFailures(node)})
+		misses = append(misses, Miss{Node: node.Node().Name, Failures: a.softFailures(node)})
 	}
 	result.Groups = group(misses)
 	// The scheduler scores only if it has a choice, and an error then fails the attempt.
-	if err := result.score(h.Cycle, feasible); err != nil {
+	if err := result.score(a.Cycle, feasible); err != nil {
 		if rank, _ := result.rankOf(j.pod.Status.NominatedNodeName); len(feasible) > 1 && rank == 0 {
 			result.Blockers = append(result.Blockers, Failure{Filter: "Score", Reason: "scoring fails", Message: err.Error()})
 			result.Verdict, result.Summary = Unschedulable, fmt.Sprintf("%s pass every filter, but scoring them fails", phrase.Count(len(feasible), "node"))
 			return result, j.ctx.Err()
 		}
 	}
-	j.conclude(&result, len(h.Gates) > 0)
+	j.conclude(&result, len(a.Gates) > 0)
 
-	// These try changes, after which the cycle is no longer good.
+	// The rest of this function tries out changes to the cluster, which makes the attempt above invalid.
 	if j.state != Pending || result.Verdict == Fits || result.Verdict == Waits || len(outranked) > 0 {
 		return result, nil
 	}
-	if p := result.Preemption; p != nil && p.Node == "" && len(h.PreFilter) == 0 {
+	if p := result.Preemption; p != nil && p.Node == "" && len(a.PreFilter) == 0 {
 		if err := j.unblock(p); err != nil {
 			return result, err
 		}
@@ -74,14 +75,14 @@ func (j *judge) judge() (Judgement, error) {
 	return result, err
 }
 
-// sortNodes divides the nodes into those that take the pod, those that only a soft constraint
-// refuses, and the rest.
-func (h *hearing) sortNodes() (feasible, outranked []fwk.NodeInfo, misses []Miss) {
-	for _, node := range h.scheduler.Nodes() {
+// sortNodes divides the nodes into the feasible ones, those that only a soft constraint refuses in favour of a
+// better one (outranked), and the misses.
+func (a *attempt) sortNodes() (feasible, outranked []fwk.NodeInfo, misses []Miss) {
+	for _, node := range a.scheduler.Nodes() {
 		switch {
-		case !h.Refusal(node).IsSuccess():
-			misses = append(misses, Miss{Node: node.Node().Name, Failures: h.failures(node)})
-		case h.Verdict(node).IsSuccess():
+		case !a.Refusal(node).IsSuccess():
+			misses = append(misses, Miss{Node: node.Node().Name, Failures: a.failures(node)})
+		case a.Verdict(node).IsSuccess():
 			feasible = append(feasible, node)
 		default:
 			outranked = append(outranked, node)
@@ -120,7 +121,7 @@ type distance struct {
 
 func distanceOf(failures []Failure) (d distance) {
 	for i := range failures {
-		if f := &failures[i]; !f.echo {
+		if f := &failures[i]; !f.duplicate {
 			// A gap above 1 stands for that many failures.
 			d.failures += max(1, int(f.gap))
 			d.gap += f.gap
@@ -186,9 +187,9 @@ func (j *judge) placement(result *Judgement) (target, summary string) {
 	if rank, _ := result.rankOf(j.pod.Status.NominatedNodeName); rank > 0 {
 		return j.pod.Status.NominatedNodeName, fmt.Sprintf("it fits on %s, and would go to %s, where it is nominated", among, j.pod.Status.NominatedNodeName)
 	}
-	rank, _ := result.rankOf(j.home)
+	rank, _ := result.rankOf(j.boundNode)
 	if rank == 1 {
-		best = j.home
+		best = j.boundNode
 	}
 	summary = fmt.Sprintf("it fits on %s, and %s scores highest", among, best)
 	if _, sharing := result.rankOf(best); sharing > 1 {
@@ -196,9 +197,9 @@ func (j *judge) placement(result *Judgement) (target, summary string) {
 	}
 	switch {
 	case rank > 1:
-		summary += fmt.Sprintf("; %s is in place %d", j.home, rank)
-	case rank == 0 && j.home != "":
-		summary += "; " + j.home + " is not among them"
+		summary += fmt.Sprintf("; %s is in place %d", j.boundNode, rank)
+	case rank == 0 && j.boundNode != "":
+		summary += "; " + j.boundNode + " is not among them"
 	}
 	return best, summary
 }

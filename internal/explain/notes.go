@@ -20,10 +20,11 @@ import (
 // sampledAbove is the number of feasible nodes up to which the scheduler always scores all.
 const sampledAbove = 100
 
-// leaveOutUnread takes from the pod the claims that cannot be judged for want of data. The plugins
-// would call them missing, which is not what keeps the pod Pending.
+// leaveOutUnread removes from the pod the claims whose objects were not read, and returns notes on them. The
+// plugins would report those claims as missing, which is not why the pod is Pending.
 func leaveOutUnread(cluster *snapshot.Cluster, pod *v1.Pod, r *Report) (notes []string) {
-	// Files may lack a kind because the cluster had none, so there the pod has to show otherwise.
+	// A kind may be absent from a file because the cluster had none. It counts as unread only if the pod's own
+	// state shows that its claims existed.
 	existed := r.Node != "" || r.Recorded != "" && !strings.Contains(strings.ToLower(r.Recorded), "persistentvolume")
 	unread := func(kind snapshot.Kind) bool {
 		return apierrors.IsForbidden(cluster.Missing[kind]) || cluster.Missing[kind] != nil && existed
@@ -52,7 +53,7 @@ func leaveOutUnread(cluster *snapshot.Cluster, pod *v1.Pod, r *Report) (notes []
 	return notes
 }
 
-// schedulerNotes says by whose rules the pod was judged, where those may not be its scheduler's.
+// schedulerNotes returns notes for a pod whose real scheduler may have other rules than those that judged it.
 func (r *Report) schedulerNotes(served bool, profile string) (notes []string) {
 	switch {
 	case r.Other != nil:
@@ -119,7 +120,7 @@ func (j *Judgement) missOf(node string) (Miss, bool) {
 	return Miss{}, false
 }
 
-// dataNotes says what the judgement had to do without.
+// dataNotes returns notes on the data that the judgement lacked.
 func (r *Report) dataNotes(cluster *snapshot.Cluster, cfg *config.KubeSchedulerConfiguration) (notes []string) {
 	var forbidden []string
 	for _, kind := range offline.Kinds() {

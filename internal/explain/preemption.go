@@ -26,14 +26,14 @@ import (
 // maxUnblockTrials is how many allowances, or priorities, are tried for a pod that cannot preempt.
 const maxUnblockTrials = 8
 
-func (h *hearing) preemption() *Preemption {
-	d, err := h.Preempt()
+func (a *attempt) preemption() *Preemption {
+	d, err := a.Preempt()
 	if err != nil {
-		// The scheduler would meet the same error, and the filters' answer stands without it.
+		// The scheduler would get the same error. It is reported, and the filters' verdict still holds.
 		d = &preemption.Decision{Message: "the plugin fails: " + err.Error()}
 	}
 	p := &Preemption{
-		Plugin: h.profile.Preempter(), Message: d.Message, Node: d.Node, Victims: []Victim{},
+		Plugin: a.profile.Preempter(), Message: d.Message, Node: d.Node, Victims: []Victim{},
 		Budgets: d.Budgets, PriorityClasses: d.PriorityClasses,
 	}
 	for _, pod := range d.Victims {
@@ -45,11 +45,11 @@ func (h *hearing) preemption() *Preemption {
 	}
 	slices.Sort(p.Leaving)
 
-	for _, budget := range h.budgets(d.Budgets) {
+	for _, budget := range a.budgets(d.Budgets) {
 		p.Obstacles = append(p.Obstacles, describeBudget(budget))
 	}
-	own := corev1helpers.PodPriority(h.Pod)
-	if priorities := h.prioritiesInTheWay(); d.Node == "" && len(priorities) > 0 && priorities[0] >= own {
+	own := corev1helpers.PodPriority(a.Pod)
+	if priorities := a.prioritiesInTheWay(); d.Node == "" && len(priorities) > 0 && priorities[0] >= own {
 		p.Obstacles = append(p.Obstacles, fmt.Sprintf("no pod in its way has a lower priority: its own is %d, and theirs is at least %d", own, priorities[0]))
 	}
 	return p
@@ -75,10 +75,10 @@ func describeBudget(budget *policyv1.PodDisruptionBudget) string {
 }
 
 // prioritiesInTheWay returns, in order, the priorities of the pods on nodes where evictions could help.
-func (h *hearing) prioritiesInTheWay() []int32 {
+func (a *attempt) prioritiesInTheWay() []int32 {
 	priorities := sets.New[int32]()
-	for _, node := range h.scheduler.Nodes() {
-		if h.Refusal(node).Code() != fwk.Unschedulable {
+	for _, node := range a.scheduler.Nodes() {
+		if a.Refusal(node).Code() != fwk.Unschedulable {
 			continue
 		}
 		for _, info := range node.GetPods() {
@@ -88,8 +88,8 @@ func (h *hearing) prioritiesInTheWay() []int32 {
 	return sets.List(priorities)
 }
 
-// supposition is a change after which the pod might preempt.
-type supposition struct {
+// whatIf is a change to the pod or to disruption budgets after which the pod might preempt.
+type whatIf struct {
 	text    string
 	pod     *v1.Pod
 	budgets []*policyv1.PodDisruptionBudget
@@ -100,7 +100,7 @@ func (j *judge) unblock(p *Preemption) error {
 	if p.Plugin == "" {
 		return nil
 	}
-	for _, s := range j.suppositions(p) {
+	for _, s := range j.whatIfs(p) {
 		err := j.scheduler.Suppose(offline.Change{Budgets: s.budgets}, func() error {
 			if d, err := j.profile.Begin(j.ctx, s.pod).Preempt(); err == nil && len(d.Victims) > 0 {
 				p.Unblock = fmt.Sprintf("%s, it would evict %s on node %s", s.text, somePods(d.Victims), d.Node)
@@ -114,13 +114,13 @@ func (j *judge) unblock(p *Preemption) error {
 	return nil
 }
 
-func (j *judge) suppositions(p *Preemption) []supposition {
+func (j *judge) whatIfs(p *Preemption) []whatIf {
 	if policy := j.pod.Spec.PreemptionPolicy; policy != nil && *policy == v1.PreemptNever {
 		pod := j.pod.DeepCopy()
 		pod.Spec.PreemptionPolicy = nil
-		return []supposition{{text: "with preemptionPolicy PreemptLowerPriority", pod: pod}}
+		return []whatIf{{text: "with preemptionPolicy PreemptLowerPriority", pod: pod}}
 	}
-	var all []supposition
+	var all []whatIf
 	budgets := j.budgets(p.Budgets)
 	for more := 1; more <= maxUnblockTrials && len(budgets) > 0; more++ {
 		for _, budget := range budgets[:min(len(budgets), fewNames)] {
@@ -131,18 +131,18 @@ func (j *judge) suppositions(p *Preemption) []supposition {
 		}
 	}
 	own, tried := corev1helpers.PodPriority(j.pod), 0
-	for _, priority := range j.hear(j.pod).prioritiesInTheWay() {
+	for _, priority := range j.newAttempt(j.pod).prioritiesInTheWay() {
 		if priority >= own && priority < scheduling.HighestUserDefinablePriority && tried < maxUnblockTrials {
 			pod := j.pod.DeepCopy()
 			pod.Spec.Priority = new(priority + 1)
-			all, tried = append(all, supposition{text: fmt.Sprintf("with a priority above %d", priority), pod: pod}), tried+1
+			all, tried = append(all, whatIf{text: fmt.Sprintf("with a priority above %d", priority), pod: pod}), tried+1
 		}
 	}
 	return all
 }
 
-func (j *judge) allowing(more int, budgets ...*policyv1.PodDisruptionBudget) supposition {
-	s := supposition{pod: j.pod}
+func (j *judge) allowing(more int, budgets ...*policyv1.PodDisruptionBudget) whatIf {
+	s := whatIf{pod: j.pod}
 	var names []string
 	for _, budget := range budgets {
 		budget = budget.DeepCopy()
@@ -154,11 +154,11 @@ func (j *judge) allowing(more int, budgets ...*policyv1.PodDisruptionBudget) sup
 	return s
 }
 
-// debitBudgets stands in for the running scheduler's memory of evictions that a budget's status does
-// not reflect yet. It corrects a status that counts more healthy pods than there are, where the
-// cluster shows the scheduler at work: a victim is still terminating, or a pod is said to wait on the budget.
-func debitBudgets(cluster *snapshot.Cluster) (notes []string) {
-	// named has the words of the messages that speak of a budget.
+// correctBudgets lowers the allowance of budgets whose status does not reflect recent evictions yet. The running
+// scheduler remembers those; here they are inferred. A budget is corrected if it counts more healthy pods than
+// there are, and either one of its pods is terminating as a victim or a Pending pod's message names it.
+func correctBudgets(cluster *snapshot.Cluster) (notes []string) {
+	// named has every word of the Pending pods' messages that mention a budget, and so the budgets' names.
 	named := sets.New[string]()
 	victims, byNamespace := map[string][]*v1.Pod{}, map[string][]*v1.Pod{}
 	for _, pod := range cluster.Pods {

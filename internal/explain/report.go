@@ -66,7 +66,7 @@ type Judgement struct {
 	// Target is the node that the pod would go to.
 	Target    string `json:"target,omitempty"`
 	NodeCount int    `json:"nodeCount"`
-	// Blockers hold whatever the node.
+	// Blockers are the failures that hold on every node.
 	Blockers []Failure `json:"blockers"`
 	// Feasible are the nodes that take the pod, best first. Groups have all others, nearest miss first.
 	Feasible []Candidate `json:"feasible"`
@@ -85,21 +85,21 @@ type Candidate struct {
 	Scores map[string]int64 `json:"scores"`
 }
 
-// Group is the nodes that are refused for the same reasons. One without reasons has the nodes that
-// only the Blockers stand in the way of.
+// Group is the nodes that are refused for the same reasons. A Group without reasons has the nodes on which only
+// the Blockers fail.
 type Group struct {
 	Reasons []string `json:"reasons"`
 	// Nodes are nearest miss first.
 	Nodes []Miss `json:"nodes"`
 }
 
-// Miss is a node with all that it is refused for.
+// Miss is a refused node, with all its failures.
 type Miss struct {
 	Node     string    `json:"node"`
 	Failures []Failure `json:"failures"`
 }
 
-// Failure is one ground on which a filter refuses the pod.
+// Failure is one reason for which a filter refuses the pod.
 type Failure struct {
 	// Filter is the plugin's name.
 	Filter string `json:"filter"`
@@ -107,13 +107,13 @@ type Failure struct {
 	Reason  string `json:"reason"`
 	Message string `json:"message"`
 
-	// gap is how far the node is from passing: 0 if it is a matter of time, and 1 if it is not a
-	// matter of degree.
+	// gap is how far the node is from passing, such as the share of a request that does not fit. It is 0 if
+	// waiting is enough, and 1 for a failure that has no degrees, such as a taint.
 	gap float64
-	// echo marks a failure that only repeats another of the same node.
-	echo bool
-	// cures are the edits that may each remove the failure, the most natural first.
-	cures []edit
+	// duplicate marks a failure that only repeats another of the same node.
+	duplicate bool
+	// fixes are the edits that may each remove the failure, the most natural first.
+	fixes []edit
 }
 
 // Spread is how the pods that one topology spread constraint counts are spread.
@@ -131,15 +131,15 @@ type Change struct {
 	// Node then takes the pod, as one of NodeCount.
 	Node      string `json:"node"`
 	NodeCount int    `json:"nodeCount"`
-	// Verified is set if the filters passed the pod with all the steps taken. It is not if a step
-	// can only be stood in for, as binding a volume is by leaving the volume out.
+	// Verified is true if the filters passed the pod with all the steps taken. It is false if a step cannot be
+	// tried: binding a volume, for one, is checked only by leaving the volume out.
 	Verified bool `json:"verified"`
 }
 
 // Step is one thing to do.
 type Step struct {
 	Text string `json:"text"`
-	// Command does it, where one command can.
+	// Command is a shell command that takes the step, if there is one.
 	Command string `json:"command,omitempty"`
 }
 

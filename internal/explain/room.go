@@ -23,7 +23,8 @@ import (
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
 
-// shortage is a resource of which a node has too little. CPU is in thousandths.
+// shortage is a resource of which a node has too little. asked is the pod's request, requested that of the
+// node's pods, kept what PodDensity keeps free, and size the allocatable amount. CPU is in thousandths.
 type shortage struct {
 	name                         v1.ResourceName
 	node                         string
@@ -33,7 +34,7 @@ type shortage struct {
 func (s shortage) free() int64  { return s.size - s.kept - s.requested }
 func (s shortage) short() int64 { return s.asked - s.free() }
 
-// failure words the shortage. keptFor says what keeps the part that is kept.
+// failure describes the shortage. keptFor says why PodDensity keeps s.kept free.
 func (s shortage) failure(reason, keptFor string) Failure {
 	free := max(0, s.free())
 	f := Failure{
@@ -46,12 +47,12 @@ func (s shortage) failure(reason, keptFor string) Failure {
 		f.Message += fmt.Sprintf(" beside the %s %s", amount(s.name, s.kept), keptFor)
 	}
 	if target := roundDown(s.name, free); target > 0 {
-		f.cures = append(f.cures, edit{
+		f.fixes = append(f.fixes, edit{
 			Step: Step{Text: fmt.Sprintf("lower the pod's %s request from %s to %s", s.name, amount(s.name, s.asked), amount(s.name, target))},
 			pod:  func(pod *v1.Pod) { lowerRequest(pod, s.name, s.asked-target) },
 		})
 	}
-	f.cures = append(f.cures, s.supply())
+	f.fixes = append(f.fixes, s.supply())
 	return f
 }
 
@@ -62,7 +63,7 @@ func (s shortage) supply() edit {
 	if s.asked <= s.size-s.kept {
 		e.Text = fmt.Sprintf("free %s of %s on node %s", amount(s.name, more), s.name, s.node)
 	} else {
-		e.Text, e.penalty = fmt.Sprintf("add %s of %s to node %s, which is too small even when empty", amount(s.name, more), s.name, s.node), drastic
+		e.Text, e.penalty = fmt.Sprintf("add %s of %s to node %s, which is too small even when empty", amount(s.name, more), s.name, s.node), lastResortPenalty
 	}
 	return e
 }
@@ -87,7 +88,8 @@ func lowerRequest(pod *v1.Pod, name v1.ResourceName, by int64) {
 	for _, c := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
 		lists = append(lists, c.Resources.Requests)
 	}
-	// Which request decides the total depends on the others, so each gives up all that is still over.
+	// With init containers and pod-level requests the total is not a plain sum. So each request in turn is
+	// lowered by what is still over the target.
 	for _, requests := range lists {
 		if q, ok := requests[name]; ok && total() > target {
 			requests[name] = quantity(name, max(0, valueOf(name, q)-(total()-target)))
@@ -95,9 +97,9 @@ func lowerRequest(pod *v1.Pod, name v1.ResourceName, by int64) {
 	}
 }
 
-func (h *hearing) resourceFailures(status *fwk.Status, node fwk.NodeInfo) []Failure {
-	node, nominees := h.WithNominees(node)
-	lacking := noderesources.Fits(h.Pod, node, nil, noderesources.ResourceRequestsOptions{EnablePodLevelResources: true})
+func (a *attempt) resourceFailures(status *fwk.Status, node fwk.NodeInfo) []Failure {
+	node, nominees := a.WithNominees(node)
+	lacking := noderesources.Fits(a.Pod, node, nil, noderesources.ResourceRequestsOptions{EnablePodLevelResources: true})
 	slices.SortFunc(lacking, func(a, b noderesources.InsufficientResource) int { return cmp.Compare(a.ResourceName, b.ResourceName) })
 	var failures []Failure
 	for _, l := range lacking {
@@ -112,12 +114,12 @@ func (h *hearing) resourceFailures(status *fwk.Status, node fwk.NodeInfo) []Fail
 				Reason:  l.Reason,
 				Message: fmt.Sprintf("the node holds %s, and its kubelet allows %d", phrase.Count(s.requested, "pod"), s.size),
 				gap:     slotGap(s.short(), s.size),
-				cures:   makeSlots(node, int(s.size), int(s.requested+s.asked)),
+				fixes:   makeSlots(node, int(s.size), int(s.requested+s.asked)),
 			})
 		case s.size == 0:
 			failures = append(failures, Failure{
 				Reason: "no " + string(s.name), Message: fmt.Sprintf("the pod asks for %s of %s, and the node has none", amount(s.name, s.asked), s.name),
-				gap: 1, cures: []edit{s.supply()},
+				gap: 1, fixes: []edit{s.supply()},
 			})
 		default:
 			failures = append(failures, s.failure(l.Reason, ""))
@@ -154,7 +156,8 @@ func vacate(node fwk.NodeInfo, n int) []edit {
 	return []edit{{Step: Step{Text: fmt.Sprintf("move %s off node %s, such as %s", phrase.Count(n, "pod"), node.Node().Name, somePods(pods[:n]))}, without: pods[:n]}}
 }
 
-// makeSlots returns the edits that let a node, whose limit is lower, hold so many pods.
+// makeSlots returns the edits that each let a node hold that many pods despite its limit: raising the limit, or
+// moving pods away.
 func makeSlots(node fwk.NodeInfo, limit, pods int) []edit {
 	name, more, value := node.Node().Name, pods-limit, strconv.Itoa(pods)
 	if limit == node.GetAllocatable().GetAllowedPodNumber() {
@@ -172,31 +175,31 @@ func makeSlots(node fwk.NodeInfo, limit, pods int) []edit {
 	}}, vacate(node, more)...)
 }
 
-func (h *hearing) densityFailures(bare fwk.NodeInfo) []Failure {
-	found, err := h.Density(bare)
+func (a *attempt) densityFailures(bare fwk.NodeInfo) []Failure {
+	found, err := a.Density(bare)
 	if err != nil {
 		return nil
 	}
-	node, nominees := h.WithNominees(bare)
+	node, nominees := a.WithNominees(bare)
 	var failures []Failure
 	if pods := len(node.GetPods()); found.AtCap {
 		failures = append(failures, Failure{
-			Reason:  fmt.Sprintf("at the pod cap of %d set by %s", found.Cap, found.CapSource),
-			Message: fmt.Sprintf("the node holds %s, and its cap is %d, set by %s", phrase.Count(pods, "pod"), found.Cap, found.CapSource),
-			gap:     slotGap(int64(pods+1-found.Cap), int64(found.Cap)),
-			echo:    found.Cap == node.GetAllocatable().GetAllowedPodNumber(),
-			cures:   makeSlots(node, found.Cap, pods+1),
+			Reason:    fmt.Sprintf("at the pod cap of %d set by %s", found.Cap, found.CapSource),
+			Message:   fmt.Sprintf("the node holds %s, and its cap is %d, set by %s", phrase.Count(pods, "pod"), found.Cap, found.CapSource),
+			gap:       slotGap(int64(pods+1-found.Cap), int64(found.Cap)),
+			duplicate: found.Cap == node.GetAllocatable().GetAllowedPodNumber(),
+			fixes:     makeSlots(node, found.Cap, pods+1),
 		})
 	}
-	for _, s := range h.shortages(node, found.ReservedMilliCPU, found.ReservedMemory) {
+	for _, s := range a.shortages(node, found.ReservedMilliCPU, found.ReservedMemory) {
 		if found.EatsReserved && s.kept > 0 {
 			f := s.failure(fmt.Sprintf("%s %s is reserved", amount(s.name, s.kept), s.name), "that PodDensity reserves")
-			f.echo = s.short() > s.kept
+			f.duplicate = s.short() > s.kept
 			failures = append(failures, f)
 		}
 	}
 	if len(found.HeldFor) > 0 {
-		failures = append(failures, h.holdFailures(node, found)...)
+		failures = append(failures, a.holdFailures(node, found)...)
 	}
 	failures = countingNominees(failures, nominees)
 	if !found.StartingUntil.IsZero() {
@@ -206,8 +209,8 @@ func (h *hearing) densityFailures(bare fwk.NodeInfo) []Failure {
 }
 
 // shortages returns which of CPU and memory run short if this much of each is kept free.
-func (h *hearing) shortages(node fwk.NodeInfo, milliCPU, memory int64) []shortage {
-	asked := (&framework.PodInfo{Pod: h.Pod}).CalculateResource().Resource
+func (a *attempt) shortages(node fwk.NodeInfo, milliCPU, memory int64) []shortage {
+	asked := (&framework.PodInfo{Pod: a.Pod}).CalculateResource().Resource
 	name, requested, size := node.Node().Name, node.GetRequested(), node.GetAllocatable()
 	return slices.DeleteFunc([]shortage{
 		{v1.ResourceCPU, name, asked.GetMilliCPU(), requested.GetMilliCPU(), milliCPU, size.GetMilliCPU()},
@@ -215,7 +218,7 @@ func (h *hearing) shortages(node fwk.NodeInfo, milliCPU, memory int64) []shortag
 	}, func(s shortage) bool { return s.asked == 0 || s.short() <= 0 })
 }
 
-func (h *hearing) holdFailures(node fwk.NodeInfo, found density.Inspection) []Failure {
+func (a *attempt) holdFailures(node fwk.NodeInfo, found density.Inspection) []Failure {
 	var sets []string
 	for _, name := range found.HeldFor {
 		sets = append(sets, name.String())
@@ -229,13 +232,13 @@ func (h *hearing) holdFailures(node fwk.NodeInfo, found density.Inspection) []Fa
 			Message: fmt.Sprintf("the node holds %s under a cap of %d, set by %s, with %s %s",
 				phrase.Count(pods, "pod"), found.Cap, found.CapSource, phrase.Count(len(sets), "slot"), heldFor),
 			gap:   slotGap(int64(need-found.Cap), int64(found.Cap)),
-			cures: makeSlots(node, found.Cap, need),
+			fixes: makeSlots(node, found.Cap, need),
 		})
 	}
 	if found.ReservedMilliCPU+found.ReservedMemory > 0 {
 		heldFor = "reserved or " + heldFor
 	}
-	for _, s := range h.shortages(node, found.ReservedMilliCPU+found.HeldMilliCPU, found.ReservedMemory+found.HeldMemory) {
+	for _, s := range a.shortages(node, found.ReservedMilliCPU+found.HeldMilliCPU, found.ReservedMemory+found.HeldMemory) {
 		if s.short() <= s.kept {
 			failures = append(failures, s.failure(string(s.name)+" is held for DaemonSet pods", heldFor))
 		}
@@ -256,7 +259,7 @@ func startingFailure(node fwk.NodeInfo, found density.Inspection) Failure {
 		Reason: fmt.Sprintf("at the maxStarting of %d", found.MaxStarting),
 		Message: fmt.Sprintf("maxStarting is %d, and the node has %s not yet Ready; the first stops counting at %s",
 			found.MaxStarting, phrase.Count(len(wait.with), "pod"), found.StartingUntil.UTC().Format(time.RFC3339)),
-		cures: []edit{wait},
+		fixes: []edit{wait},
 	}
 }
 

@@ -24,9 +24,9 @@ type constraint struct {
 	least    int
 }
 
-func (h *hearing) readConstraints() []constraint {
+func (a *attempt) readConstraints() []constraint {
 	var all []constraint
-	for _, r := range append(spread.Readings(h.State), stockReadings(h.State, h.Pod)...) {
+	for _, r := range append(spread.Readings(a.State), stockReadings(a.State, a.Pod)...) {
 		c := constraint{Reading: r}
 		for _, name := range slices.SortedFunc(maps.Keys(r.Domains), compareNames) {
 			switch pods := r.Domains[name].Pods; {
@@ -41,8 +41,8 @@ func (h *hearing) readConstraints() []constraint {
 	return all
 }
 
-// stockReadings takes the counts of upstream's plugin from its state, whose fields are exported
-// although its type is not.
+// stockReadings reads PodTopologySpread's counts from the cycle state. It uses reflection, because the state's
+// fields are exported and its type is not.
 func stockReadings(state fwk.CycleState, pod *v1.Pod) []spread.Reading {
 	data, err := state.Read("PreFilter" + names.PodTopologySpread)
 	if err != nil {
@@ -72,9 +72,9 @@ func stockReadings(state fwk.CycleState, pod *v1.Pod) []spread.Reading {
 	return readings
 }
 
-func (h *hearing) spreads() []Spread {
+func (a *attempt) spreads() []Spread {
 	var all []Spread
-	for _, c := range h.constraints() {
+	for _, c := range a.constraints() {
 		s := Spread{TopologyKey: c.TopologyKey, MaxSkew: c.MaxSkew, Hard: c.Hard, Domains: make(map[string]int, len(c.Domains))}
 		for name, domain := range c.Domains {
 			s.Domains[name] = domain.Pods
@@ -84,52 +84,53 @@ func (h *hearing) spreads() []Spread {
 	return all
 }
 
-func (h *hearing) spreadFailures(node *v1.Node) []Failure {
+func (a *attempt) spreadFailures(node *v1.Node) []Failure {
 	var failures []Failure
-	for _, c := range h.constraints() {
+	for _, c := range a.constraints() {
 		name, labelled := node.Labels[c.TopologyKey]
 		switch skew := c.Domains[name].Skew; {
 		case !c.Hard:
 		case !labelled:
 			failures = append(failures, Failure{
 				Reason: "no label " + c.TopologyKey, Message: "the node lacks the label " + c.TopologyKey + ", over which the pod must spread", gap: 1,
-				cures: []edit{c.amend("make the spread over "+c.TopologyKey+" ScheduleAnyway", func(spec *v1.TopologySpreadConstraint) {
+				fixes: []edit{c.amend("make the spread over "+c.TopologyKey+" ScheduleAnyway", func(spec *v1.TopologySpreadConstraint) {
 					spec.WhenUnsatisfiable, spec.MinDomains = v1.ScheduleAnyway, nil
 				})},
 			})
 		case skew > c.MaxSkew:
 			failures = append(failures, Failure{
 				Reason: fmt.Sprintf("over maxSkew %d by %s", c.MaxSkew, c.TopologyKey), Message: c.describe(node),
-				gap: float64(skew-c.MaxSkew) / float64(skew), cures: h.spreadCures(&c, skew),
+				gap: float64(skew-c.MaxSkew) / float64(skew), fixes: a.spreadFixes(&c, skew),
 			})
 		}
 	}
 	return failures
 }
 
-func (h *hearing) spreadCures(c *constraint, skew int) []edit {
-	var cures []edit
+func (a *attempt) spreadFixes(c *constraint, skew int) []edit {
+	var fixes []edit
 	ignoresTaints := func(spec v1.TopologySpreadConstraint) bool {
-		return c.is(&spec) && (spec.NodeTaintsPolicy == nil && h.rules == Stock || spec.NodeTaintsPolicy != nil && *spec.NodeTaintsPolicy == v1.NodeInclusionPolicyIgnore)
+		return c.is(&spec) && (spec.NodeTaintsPolicy == nil && a.rules == Stock || spec.NodeTaintsPolicy != nil && *spec.NodeTaintsPolicy == v1.NodeInclusionPolicyIgnore)
 	}
-	if slices.ContainsFunc(h.Pod.Spec.TopologySpreadConstraints, ignoresTaints) {
-		cures = append(cures, c.amend("set nodeTaintsPolicy: Honor on the spread over "+c.TopologyKey+", so that nodes the pod cannot use do not count",
+	if slices.ContainsFunc(a.Pod.Spec.TopologySpreadConstraints, ignoresTaints) {
+		fixes = append(fixes, c.amend("set nodeTaintsPolicy: Honor on the spread over "+c.TopologyKey+", so that nodes the pod cannot use do not count",
 			func(spec *v1.TopologySpreadConstraint) { spec.NodeTaintsPolicy = new(v1.NodeInclusionPolicyHonor) }))
 	}
 	if domains := len(c.Domains); c.TooFewDomains && domains > 0 {
-		cures = append(cures, c.amend(fmt.Sprintf("lower minDomains over %s from %d to %d", c.TopologyKey, c.MinDomains, domains),
+		fixes = append(fixes, c.amend(fmt.Sprintf("lower minDomains over %s from %d to %d", c.TopologyKey, c.MinDomains, domains),
 			func(spec *v1.TopologySpreadConstraint) { spec.MinDomains = new(int32(domains)) }))
 	}
-	return append(cures, c.amend(fmt.Sprintf("raise maxSkew over %s from %d to %d", c.TopologyKey, c.MaxSkew, skew),
+	return append(fixes, c.amend(fmt.Sprintf("raise maxSkew over %s from %d to %d", c.TopologyKey, c.MaxSkew, skew),
 		func(spec *v1.TopologySpreadConstraint) { spec.MaxSkew = int32(skew) }))
 }
 
-// is relies on the API's rule that a pod has one hard constraint for a key.
+// is reports whether spec is this constraint. The API allows a pod only one hard constraint for a topology key.
 func (c *constraint) is(spec *v1.TopologySpreadConstraint) bool {
 	return spec.TopologyKey == c.TopologyKey && spec.WhenUnsatisfiable == v1.DoNotSchedule
 }
 
-// amend changes nothing for a constraint that comes from the configuration, and so cures nothing.
+// amend returns an edit of the constraint in the pod's spec. For a default constraint from the configuration the
+// edit has no effect, so the search drops it.
 func (c *constraint) amend(text string, change func(*v1.TopologySpreadConstraint)) edit {
 	return edit{Step: Step{Text: text}, pod: func(pod *v1.Pod) {
 		for i := range pod.Spec.TopologySpreadConstraints {
@@ -144,7 +145,7 @@ func (c *constraint) amend(text string, change func(*v1.TopologySpreadConstraint
 func (c *constraint) describe(node *v1.Node) string {
 	name := node.Labels[c.TopologyKey]
 	domain, subject := c.Domains[name], c.TopologyKey+"="+name
-	// Nodes that differ only in name can then share a line.
+	// Leaving out the hostname lets nodes with the same counts share a line.
 	if c.TopologyKey == v1.LabelHostname {
 		subject = "the node"
 	}
@@ -164,9 +165,9 @@ func (c *constraint) describe(node *v1.Node) string {
 }
 
 // softFailures says why a node that could take the pod loses to another under a soft constraint.
-func (h *hearing) softFailures(node fwk.NodeInfo) []Failure {
+func (a *attempt) softFailures(node fwk.NodeInfo) []Failure {
 	var failures []Failure
-	for _, c := range h.constraints() {
+	for _, c := range a.constraints() {
 		name, labelled := node.Node().Labels[c.TopologyKey]
 		reason := fmt.Sprintf("another node keeps the soft maxSkew %d by %s better", c.MaxSkew, c.TopologyKey)
 		switch skew := c.Domains[name].Skew; {
@@ -184,7 +185,7 @@ func (h *hearing) softFailures(node fwk.NodeInfo) []Failure {
 		}}
 	}
 	for i := range failures {
-		failures[i].Filter = cmp.Or(h.Verdict(node).Plugin(), spread.Name)
+		failures[i].Filter = cmp.Or(a.Verdict(node).Plugin(), spread.Name)
 	}
 	return failures
 }

@@ -17,7 +17,7 @@ import (
 	"evenkeel.dev/evenkeel/internal/snapshot"
 )
 
-// claimUse is a pod's volume that stands on a claim.
+// claimUse is a volume of the pod that is backed by a PersistentVolumeClaim.
 type claimUse struct {
 	volume, name string
 	// claim is nil if there is none of that name.
@@ -42,7 +42,7 @@ func claimsOf(cluster *snapshot.Cluster, pod *v1.Pod) []claimUse {
 	return uses
 }
 
-// find relies on the order of a snapshot, and returns nil for an object that is not there.
+// find returns the object of that name, or nil. objects must be sorted, as a snapshot's are.
 func find[T snapshot.Object](objects []T, namespace, name string) (found T) {
 	if at, ok := slices.BinarySearchFunc(objects, []string{namespace, name}, func(object T, key []string) int {
 		return slices.Compare([]string{object.GetNamespace(), object.GetName()}, key)
@@ -57,37 +57,38 @@ func (u claimUse) leaveOut(pod *v1.Pod) {
 }
 
 // claimFailures names the claims behind a refusal by a volume plugin's PreFilter.
-func (h *hearing) claimFailures() []Failure {
+func (a *attempt) claimFailures() []Failure {
 	var failures []Failure
-	for _, use := range claimsOf(h.cluster, h.Pod) {
-		name := "PersistentVolumeClaim " + h.Pod.Namespace + "/" + use.name
-		var fault, detail, cure string
+	for _, use := range claimsOf(a.cluster, a.Pod) {
+		name := "PersistentVolumeClaim " + a.Pod.Namespace + "/" + use.name
+		var fault, detail, fix string
 		switch claim := use.claim; {
 		case claim == nil:
-			fault, cure = "does not exist", "create "+name
+			fault, fix = "does not exist", "create "+name
 		case claim.DeletionTimestamp != nil:
-			fault, cure = "is being deleted", "create "+name+" anew once it has gone"
+			fault, fix = "is being deleted", "create "+name+" anew once it has gone"
 		case claim.Status.Phase == v1.ClaimLost:
-			fault, detail, cure = "has lost its volume", " "+claim.Spec.VolumeName, "restore the volume of "+name
+			fault, detail, fix = "has lost its volume", " "+claim.Spec.VolumeName, "restore the volume of "+name
 		case claim.Spec.VolumeName != "" && metav1.HasAnnotation(claim.ObjectMeta, storagehelpers.AnnBindCompleted):
 			continue
 		default:
-			if detail = h.whyUnbound(claim); detail == "" {
+			if detail = a.whyUnbound(claim); detail == "" {
 				continue
 			}
-			fault, cure = "is unbound", "get "+name+" bound to a volume"
+			fault, fix = "is unbound", "get "+name+" bound to a volume"
 		}
-		failures = append(failures, Failure{Reason: name + " " + fault, Message: name + " " + fault + detail, gap: 1, cures: []edit{{
-			Step: Step{Text: cure}, standIn: true, pod: use.leaveOut,
+		failures = append(failures, Failure{Reason: name + " " + fault, Message: name + " " + fault + detail, gap: 1, fixes: []edit{{
+			Step: Step{Text: fix}, unverifiable: true, pod: use.leaveOut,
 		}}})
 	}
 	return failures
 }
 
-// whyUnbound is empty for a claim that rightly waits for its pod to be placed.
-func (h *hearing) whyUnbound(claim *v1.PersistentVolumeClaim) string {
+// whyUnbound says why a claim has no volume. It is empty for a WaitForFirstConsumer claim, which is meant to
+// wait.
+func (a *attempt) whyUnbound(claim *v1.PersistentVolumeClaim) string {
 	name := storagehelpers.GetPersistentVolumeClaimClass(claim)
-	switch class := find(h.cluster.StorageClasses, "", name); {
+	switch class := find(a.cluster.StorageClasses, "", name); {
 	case claim.Spec.VolumeName != "":
 		return ": it asks for the volume " + claim.Spec.VolumeName + ", and has not been bound to it"
 	case name == "":
@@ -101,14 +102,14 @@ func (h *hearing) whyUnbound(claim *v1.PersistentVolumeClaim) string {
 	}
 }
 
-// volumeFailures adds to a filter's words the volumes or claims that it can mean.
-func (h *hearing) volumeFailures(status *fwk.Status) []Failure {
+// volumeFailures adds to a volume filter's reasons the pod's volumes or claims that they can refer to.
+func (a *attempt) volumeFailures(status *fwk.Status) []Failure {
 	var bound, unbound []string
-	for _, use := range claimsOf(h.cluster, h.Pod) {
+	for _, use := range claimsOf(a.cluster, a.Pod) {
 		if use.claim == nil {
 			continue
 		}
-		if volume := find(h.cluster.PersistentVolumes, "", use.claim.Spec.VolumeName); volume == nil {
+		if volume := find(a.cluster.PersistentVolumes, "", use.claim.Spec.VolumeName); volume == nil {
 			unbound = append(unbound, "claim "+use.name)
 		} else if place := placeOf(volume); place != "" {
 			bound = append(bound, fmt.Sprintf("volume %s of claim %s needs %s", volume.Name, use.name, place))
@@ -127,7 +128,7 @@ func (h *hearing) volumeFailures(status *fwk.Status) []Failure {
 	return failures
 }
 
-// placeOf words the nodes that a volume can be used from. It is empty if that is all of them.
+// placeOf describes the nodes from which a volume can be used. It is empty if that is all of them.
 func placeOf(volume *v1.PersistentVolume) string {
 	var terms []string
 	if affinity := volume.Spec.NodeAffinity; affinity != nil && affinity.Required != nil {

@@ -15,7 +15,7 @@ import (
 	"evenkeel.dev/evenkeel/internal/phrase"
 )
 
-// The text shows this many of each, so that it stays a screen or two at any size.
+// How many of each the text shows without --all, so that it stays a screen or two at any size.
 const (
 	shownGroups     = 8
 	shownVariants   = 3
@@ -25,7 +25,7 @@ const (
 
 // WriteText writes the report for people. Unless all is set, it cuts long lists short and says so.
 func WriteText(w io.Writer, r *Report, all bool) error {
-	p := &page{all: all, home: r.Node, pending: r.State == Pending}
+	p := &page{all: all, boundNode: r.Node, pending: r.State == Pending}
 	p.line(0, "%s", r.headline())
 	var requests []string
 	for _, name := range slices.Sorted(maps.Keys(r.Requests)) {
@@ -71,11 +71,11 @@ func (j *Judgement) rules() string {
 	return "Evenkeel's rules (profile " + j.Profile + ")"
 }
 
-// page is text in the making. All that is written to it is made printable.
+// page builds the text report, and escapes all that is written to it.
 type page struct {
 	strings.Builder
 	all, pending bool
-	home         string
+	boundNode    string
 }
 
 func (p *page) line(indent int, format string, args ...any) {
@@ -105,8 +105,8 @@ func (p *page) judgement(j *Judgement) {
 		p.heading("Whatever the node:")
 		p.failures(1, j.Blockers)
 	}
-	if miss, ok := j.missOf(p.home); ok && len(miss.Failures) > 0 {
-		p.heading("Its own node, %s, would not get it today:", p.home)
+	if miss, ok := j.missOf(p.boundNode); ok && len(miss.Failures) > 0 {
+		p.heading("Its own node, %s, would not get it today:", p.boundNode)
 		p.failures(1, miss.Failures)
 	}
 	p.scores(j.Feasible)
@@ -116,7 +116,7 @@ func (p *page) judgement(j *Judgement) {
 	p.preemption(j.Preemption)
 }
 
-// differences writes what a second judgement has that the first has not.
+// differences writes the parts of a second judgement that differ from the first.
 func (p *page) differences(j, first *Judgement) {
 	groups := slices.DeleteFunc(slices.Clone(j.Groups), func(g Group) bool {
 		causes := g.Nodes[0].causes()
@@ -149,23 +149,23 @@ func (j *Judgement) victims() []Victim {
 	return j.Preemption.Victims
 }
 
-// causes returns the reasons without those that echo another.
+// causes returns the reasons of the failures that are not duplicates.
 func (m Miss) causes() (reasons []string) {
 	for _, f := range m.Failures {
-		if !f.echo {
+		if !f.duplicate {
 			reasons = append(reasons, f.Reason)
 		}
 	}
 	return reasons
 }
 
-// scores has a column for each plugin that tells the nodes shown apart.
+// scores writes the table of feasible nodes, with a column for each plugin whose scores differ among them.
 func (p *page) scores(feasible []Candidate) {
 	if len(feasible) == 0 {
 		return
 	}
 	shown := slices.Clone(feasible[:min(len(feasible), p.limit(shownCandidates))])
-	if at := slices.IndexFunc(feasible, func(c Candidate) bool { return c.Node == p.home }); at >= len(shown) {
+	if at := slices.IndexFunc(feasible, func(c Candidate) bool { return c.Node == p.boundNode }); at >= len(shown) {
 		shown = append(shown, feasible[at])
 	}
 	var columns, level []string
@@ -180,7 +180,7 @@ func (p *page) scores(feasible []Candidate) {
 	rows := [][]string{append([]string{"NODE", "SCORE"}, columns...)}
 	for _, c := range shown {
 		row := []string{c.Node, strconv.FormatInt(c.Score, 10)}
-		if c.Node == p.home {
+		if c.Node == p.boundNode {
 			row[0] += " (its node)"
 		}
 		for _, plugin := range columns {

@@ -43,7 +43,8 @@ func hasHugeExponent(text []byte) bool {
 	return false
 }
 
-// isHugeExponent takes the text around a digit and an e. A letter on either side makes them part of a hash.
+// isHugeExponent reports whether the text around a digit and an e makes a number with an exponent of three
+// digits or more. A letter on either side makes it part of a hash instead.
 func isHugeExponent(before, after []byte) bool {
 	const digits = "0123456789"
 	if len(after) > 0 && (after[0] == '-' || after[0] == '+') {
@@ -59,7 +60,8 @@ func isDigit(b byte) bool { return b >= '0' && b <= '9' }
 
 func isLetter(b byte) bool { return b|0x20 >= 'a' && b|0x20 <= 'z' }
 
-// checkQuantities locates what the decoder reports with neither field nor value.
+// checkQuantities names the first bad quantity in an object. The decoder's own error has neither the field nor
+// the value.
 func checkQuantities(data []byte) error {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()

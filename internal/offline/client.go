@@ -55,7 +55,7 @@ func newClient(cluster *snapshot.Cluster) kubernetes.Interface {
 	return client
 }
 
-// serve gives the factory informers that list the snapshot's own objects, where a client would copy them.
+// serve gives the factory informers that list the snapshot's own objects. A fake client would copy them all.
 func serve(factory informers.SharedInformerFactory, client kubernetes.Interface, cluster *snapshot.Cluster) {
 	for _, kind := range Kinds() {
 		example := kind.New()

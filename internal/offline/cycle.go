@@ -38,7 +38,7 @@ func newProfile(s *Scheduler, f framework.Framework) *Profile {
 // Name returns the profile's scheduler name.
 func (p *Profile) Name() string { return p.framework.ProfileName() }
 
-// Cycle is one attempt to schedule a pod. It is good while the cluster is as it was at Begin.
+// Cycle is one attempt to schedule a pod. It is valid only while the cluster is as it was at Begin.
 type Cycle struct {
 	// Pod has no node.
 	Pod *v1.Pod
@@ -64,10 +64,10 @@ type narrowing struct {
 	nodes  sets.Set[string]
 }
 
-// Begin runs all that comes before the filters. Unlike the framework it goes on after a refusal,
-// and it takes a plugin's error for one. The pod must have no node, and need not be in the snapshot.
+// Begin starts a cycle by running PreEnqueue and PreFilter. Unlike the framework it goes on after a refusal, and
+// it treats a plugin's error as a refusal. The pod must have no node, and need not be in the snapshot.
 func (p *Profile) Begin(ctx context.Context, pod *v1.Pod) *Cycle {
-	c := &Cycle{Pod: pod, State: framework.NewCycleState(), ctx: quiet(ctx), profile: p}
+	c := &Cycle{Pod: pod, State: framework.NewCycleState(), ctx: withoutLogs(ctx), profile: p}
 	for _, plugin := range p.framework.PreEnqueuePlugins() {
 		if status := plugin.PreEnqueue(c.ctx, pod); !status.IsSuccess() {
 			c.Gates = append(c.Gates, status.WithPlugin(plugin.Name()))
@@ -91,7 +91,7 @@ func (p *Profile) Begin(ctx context.Context, pod *v1.Pod) *Cycle {
 			c.narrowed = append(c.narrowed, narrowing{enabled.Name, result.NodeNames})
 		}
 	}
-	// This one looks claims up only in Filter, and would repeat on every node that one is missing.
+	// NodeVolumeLimits looks claims up only in Filter, and would report a missing one again on every node.
 	if slices.ContainsFunc(c.PreFilter, func(s *fwk.Status) bool { return s.Plugin() == names.VolumeBinding }) {
 		skip.Insert(names.NodeVolumeLimits)
 	}
@@ -127,8 +127,8 @@ func (n narrowing) refusal() *fwk.Status {
 // no part. PodDensity filters last, so its refusal means that nothing else is in the way.
 func (c *Cycle) Refusal(node fwk.NodeInfo) *fwk.Status { return c.first(c.hard, node) }
 
-// Verdict is Refusal, but for also refusing a node that a soft constraint ranks below another. It
-// is the status that the scheduler gives the node.
+// Verdict returns the status that the scheduler gives the node. Unlike Refusal, it also refuses a node that a
+// soft constraint ranks below another.
 func (c *Cycle) Verdict(node fwk.NodeInfo) *fwk.Status { return c.first(c.State, node) }
 
 // Refusals returns the status of every filter that refuses a node, in the profile's order. Soft
@@ -136,19 +136,20 @@ func (c *Cycle) Verdict(node fwk.NodeInfo) *fwk.Status { return c.first(c.State,
 func (c *Cycle) Refusals(node fwk.NodeInfo) []*fwk.Status {
 	var refusals []*fwk.Status
 	skip := c.hard.GetSkipFilterPlugins()
-	var silenced []string
+	var skipped []string
 	for status := c.filter(c.hard, node); !status.IsSuccess(); status = c.filter(c.hard, node) {
 		refusals = append(refusals, status)
 		if status.Plugin() == "" {
 			break
 		}
-		// The set is shared with State, so it has to be put back.
-		silenced = append(silenced, status.Plugin())
+		// The framework stops at the first refusal, so that plugin is skipped in the next round. State shares
+		// the skip set, which is restored after the loop.
+		skipped = append(skipped, status.Plugin())
 		skip.Insert(status.Plugin())
 	}
-	skip.Delete(silenced...)
+	skip.Delete(skipped...)
 	for _, n := range c.narrowed {
-		if !n.nodes.Has(node.Node().Name) && !slices.Contains(silenced, n.plugin) {
+		if !n.nodes.Has(node.Node().Name) && !slices.Contains(skipped, n.plugin) {
 			refusals = append(refusals, n.refusal())
 		}
 	}

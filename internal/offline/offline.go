@@ -1,8 +1,11 @@
-// Package offline runs the real scheduler framework, with the plugins of a configuration, over a
-// snapshot of a cluster. Its client reaches no API server and it calls no extender, so nothing that
-// a plugin does can leave the process.
+// Package offline runs the real scheduler framework, with the plugins of a configuration, over a snapshot of a
+// cluster. Its client reaches no API server and it calls no extender, so nothing that a plugin does can leave
+// the process.
 //
 // It shares the snapshot's objects and never changes them. Nothing here is safe for concurrent use.
+//
+// A refusal is a plugin's status other than Success. A placeholder is a pod that only holds room for others (see
+// preemption.IsPlaceholder).
 package offline
 
 import (
@@ -31,8 +34,8 @@ import (
 	"evenkeel.dev/evenkeel/pkg/plugins/preemption"
 )
 
-// spareStockName names the stock profile where the configuration serves default-scheduler itself.
-// No pod can have it.
+// spareStockName names the stock profile if the configuration serves default-scheduler itself. It is not a valid
+// scheduler name, so no pod asks for it.
 const spareStockName = "(stock)"
 
 // Scheduler is a scheduler that has seen a snapshot, and takes no pod from its queue.
@@ -56,8 +59,8 @@ func New(ctx context.Context, cluster *snapshot.Cluster, cfg *config.KubeSchedul
 	if err != nil {
 		return nil, err
 	}
-	// Informers keep their contents when they stop, and a snapshot has no news for them.
-	ctx, stop := context.WithCancel(quiet(ctx))
+	// The informers are stopped on return. They keep their contents, and a snapshot never changes.
+	ctx, stop := context.WithCancel(withoutLogs(ctx))
 	client := newClient(cluster)
 	factory := informers.NewSharedInformerFactory(client, 0)
 	defer factory.Shutdown()
@@ -71,7 +74,7 @@ func New(ctx context.Context, cluster *snapshot.Cluster, cfg *config.KubeSchedul
 		scheduler.WithProfiles(cfg.Profiles...),
 		scheduler.WithFrameworkOutOfTreeRegistry(plugins.Registry()),
 		scheduler.WithParallelism(cfg.Parallelism),
-		scheduler.WithExtenders(muted(cfg.Extenders)...),
+		scheduler.WithExtenders(withoutEndpoints(cfg.Extenders)...),
 		scheduler.WithNodeInfoSnapshot(s.snapshot),
 	)
 	if err != nil {
@@ -101,8 +104,8 @@ func New(ctx context.Context, cluster *snapshot.Cluster, cfg *config.KubeSchedul
 	return s, nil
 }
 
-// quiet keeps the plugins' logs out of a command's output.
-func quiet(ctx context.Context) context.Context { return klog.NewContext(ctx, logr.Discard()) }
+// withoutLogs keeps the plugins' logs out of a command's output.
+func withoutLogs(ctx context.Context) context.Context { return klog.NewContext(ctx, logr.Discard()) }
 
 // withStockProfile returns a copy of cfg whose last profile is kube-scheduler's default one.
 func withStockProfile(cfg *config.KubeSchedulerConfiguration) (*config.KubeSchedulerConfiguration, error) {
@@ -119,8 +122,9 @@ func withStockProfile(cfg *config.KubeSchedulerConfiguration) (*config.KubeSched
 	return cfg, nil
 }
 
-// muted keeps of each extender only the resources that it takes off the scheduler's hands.
-func muted(extenders []config.Extender) []config.Extender {
+// withoutEndpoints returns extenders that are never called. They keep their managed resources, which
+// NodeResourcesFit may have to ignore.
+func withoutEndpoints(extenders []config.Extender) []config.Extender {
 	var kept []config.Extender
 	for _, extender := range extenders {
 		kept = append(kept, config.Extender{ManagedResources: extender.ManagedResources})
@@ -142,7 +146,7 @@ func nominatedNodes(pods []*v1.Pod) sets.Set[string] {
 func (s *Scheduler) settlePlugins(ctx context.Context) error {
 	dated := false
 	for _, p := range s.profiles {
-		// All profiles share their holds.
+		// All profiles share the room that is held for DaemonSet pods, so one call is enough.
 		if inspector, ok := p.plugins[density.Name].(density.Inspector); ok && !dated {
 			inspector.DateHolds()
 			dated = true
@@ -172,7 +176,7 @@ func (s *Scheduler) ProfileFor(pod *v1.Pod) *Profile {
 // Stock returns the default profile of kube-scheduler, which has none of Evenkeel's plugins.
 func (s *Scheduler) Stock() *Profile { return s.stock }
 
-// Nodes returns the nodes with their pods, which neither may be changed. Finished pods are left out.
+// Nodes returns the nodes with their pods, finished ones aside. The caller must not change them.
 func (s *Scheduler) Nodes() []fwk.NodeInfo {
 	// A snapshot's List has no way to fail.
 	nodes, _ := s.snapshot.List()

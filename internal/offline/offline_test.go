@@ -177,11 +177,11 @@ func TestTolerations(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			s, web := start(t, "", append(test.nodes, pod("web", "1", ""))...)
 			var keys, opens []string
-			if opening := s.ProfileFor(web).Tolerations(t.Context(), web); opening != nil {
-				for _, toleration := range opening.Tolerations {
+			if set := s.ProfileFor(web).Tolerations(t.Context(), web); set != nil {
+				for _, toleration := range set.Tolerations {
 					keys = append(keys, toleration.Key)
 				}
-				opens = opening.Nodes
+				opens = set.Nodes
 			}
 			assert.Equal(t, test.keys, keys)
 			assert.Equal(t, test.opens, opens)

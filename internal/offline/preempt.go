@@ -69,7 +69,7 @@ func (c *Cycle) preemptAsStock(plugin *defaultpreemption.DefaultPreemption, stat
 		return d, nil
 	}
 
-	// A dry run is dear, and finds nothing where there is nobody to evict.
+	// A dry run is costly, so it is made only on nodes that have a pod of lower priority.
 	lower := func(p fwk.PodInfo) bool {
 		return corev1helpers.PodPriority(p.GetPod()) < corev1helpers.PodPriority(c.Pod)
 	}

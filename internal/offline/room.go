@@ -27,15 +27,15 @@ import (
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
 
-// copiesPerCycle is how many copies are added to one cycle's state. Each makes the next dearer,
-// while a new cycle may walk all pods.
+// copiesPerCycle is how many copies are added to one cycle's state before a new cycle begins. Each copy makes
+// the next cost more, and a new cycle may cost a walk over all pods.
 const copiesPerCycle = 256
 
 // Room is how many more copies of a pod the cluster holds.
 type Room struct {
 	// Copies includes OnPlaceholders, which fit only once placeholders have been evicted.
 	Copies, OnPlaceholders int
-	// Obstacles are why the next copy would not fit, commonest first. There are none at the limit.
+	// Obstacles say why the next copy would not fit, commonest first. It is empty if the limit was reached.
 	Obstacles []Obstacle
 }
 
@@ -55,7 +55,7 @@ func (p *Profile) Room(ctx context.Context, pod *v1.Pod, limit int) (room Room, 
 	if limit <= 0 || len(p.scheduler.Nodes()) == 0 {
 		return Room{}, nil
 	}
-	f := &filling{ctx: ctx, profile: p, pod: p.scheduler.replicaOf(pod), limit: limit, refusals: map[string]*fwk.Status{}}
+	f := &roomSearch{ctx: ctx, profile: p, pod: p.scheduler.replicaOf(pod), limit: limit, refusals: map[string]*fwk.Status{}}
 	defer func() { err = errors.Join(err, p.scheduler.undo(f.log)) }()
 	if err := f.begin(); err != nil {
 		return Room{}, err
@@ -87,7 +87,7 @@ func (s *Scheduler) replicaOf(original *v1.Pod) *v1.Pod {
 	pod := &v1.Pod{ObjectMeta: *original.ObjectMeta.DeepCopy(), Spec: *original.Spec.DeepCopy()}
 	corev1defaults.SetObjectDefaults_Pod(pod)
 	pod.UID, pod.DeletionTimestamp, pod.Spec.NodeName, pod.Spec.SchedulingGates = "replica", nil, "", nil
-	// A soft constraint limits nothing, and as a score it need not be counted for each copy.
+	// Soft constraints never limit the number of copies. Making them a score saves counting them for each copy.
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, wellknown.SoftSpreadAnnotation, string(spread.Score))
 
 	pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(v v1.Volume) bool {
@@ -114,8 +114,8 @@ func (s *Scheduler) resolvePriority(pod *v1.Pod) {
 	}
 }
 
-// filling is one call of Room.
-type filling struct {
+// roomSearch is the state of one call of Room.
+type roomSearch struct {
 	ctx           context.Context
 	profile       *Profile
 	pod           *v1.Pod
@@ -125,20 +125,22 @@ type filling struct {
 	// evictable are the placeholders that may still make way, by node.
 	evictable map[string][]fwk.PodInfo
 
-	// The cycle's state and drafts, which are copies of nodes, are ahead of the cluster by pending.
-	cycle   *Cycle
-	drafts  map[string]fwk.NodeInfo
-	pending Change
-	log     undoLog
+	// pending has the changes that the scheduler's cache has not seen yet. They are already in the cycle's
+	// state, and in nodeCopies, the changed copies of nodes.
+	cycle      *Cycle
+	nodeCopies map[string]fwk.NodeInfo
+	pending    Change
+	log        undoLog
 }
 
 // begin brings the cluster up to date, and starts a new cycle on it.
-func (f *filling) begin() error {
+func (f *roomSearch) begin() error {
 	if err := f.profile.scheduler.apply(f.pending, &f.log); err != nil {
 		return err
 	}
-	f.cycle, f.drafts, f.pending = f.profile.Begin(f.ctx, f.pod), map[string]fwk.NodeInfo{}, Change{}
-	// Once a dry run has removed a pod, PodDensity leaves maxStarting out.
+	f.cycle, f.nodeCopies, f.pending = f.profile.Begin(f.ctx, f.pod), map[string]fwk.NodeInfo{}, Change{}
+	// Adding and removing a pod marks the cycle as a preemption dry run, in which PodDensity ignores
+	// maxStarting.
 	node, c := f.profile.scheduler.Nodes()[0], f.cycle
 	info := f.newCopy(node)
 	return errors.Join(
@@ -146,7 +148,7 @@ func (f *filling) begin() error {
 		f.profile.framework.RunPreFilterExtensionRemovePod(c.ctx, c.hard, f.pod, info, node).AsError())
 }
 
-func (f *filling) newCopy(node fwk.NodeInfo) fwk.PodInfo {
+func (f *roomSearch) newCopy(node fwk.NodeInfo) fwk.PodInfo {
 	pod := *f.pod
 	pod.UID, pod.Spec.NodeName = types.UID("replica-"+strconv.Itoa(f.copies)), node.Node().Name
 	// A term that does not parse has already made PreFilter refuse the pod.
@@ -154,9 +156,9 @@ func (f *filling) newCopy(node fwk.NodeInfo) fwk.PodInfo {
 	return info
 }
 
-// fill goes round the nodes, a copy to each, until a round places none. A node drops out at its
-// first refusal, unless copies elsewhere can lift that. It returns the nodes that are left.
-func (f *filling) fill(open []fwk.NodeInfo) ([]fwk.NodeInfo, error) {
+// fill places one copy on each open node in turn, until a round places none. A node drops out at its first
+// refusal, unless that is for skew, which copies elsewhere can lift. It returns the nodes still open.
+func (f *roomSearch) fill(open []fwk.NodeInfo) ([]fwk.NodeInfo, error) {
 	for before := -1; before < f.copies; {
 		before = f.copies
 		kept := open[:0]
@@ -185,46 +187,47 @@ func isSkew(status *fwk.Status) bool {
 }
 
 // offer puts a copy on the node, or else returns why not.
-func (f *filling) offer(node fwk.NodeInfo) (*fwk.Status, error) {
+func (f *roomSearch) offer(node fwk.NodeInfo) (*fwk.Status, error) {
 	name, c := node.Node().Name, f.cycle
 	for _, placeholder := range f.evictable[name] {
-		draft := f.draft(node)
-		if err := errors.Join(draft.RemovePod(logr.Discard(), placeholder.GetPod()),
-			f.profile.framework.RunPreFilterExtensionRemovePod(c.ctx, c.hard, f.pod, placeholder, draft).AsError()); err != nil {
+		nodeCopy := f.nodeCopy(node)
+		if err := errors.Join(nodeCopy.RemovePod(logr.Discard(), placeholder.GetPod()),
+			f.profile.framework.RunPreFilterExtensionRemovePod(c.ctx, c.hard, f.pod, placeholder, nodeCopy).AsError()); err != nil {
 			return nil, err
 		}
 		f.pending.Without = append(f.pending.Without, placeholder.GetPod())
 	}
 	delete(f.evictable, name)
 
-	if draft := f.drafts[name]; draft != nil {
-		node = draft
+	if nodeCopy := f.nodeCopies[name]; nodeCopy != nil {
+		node = nodeCopy
 	}
 	if status := c.Refusal(node); !status.IsSuccess() {
 		f.refusals[name] = status
 		return status, nil
 	}
-	draft, info := f.draft(node), f.newCopy(node)
-	draft.AddPodInfo(info)
+	nodeCopy, info := f.nodeCopy(node), f.newCopy(node)
+	nodeCopy.AddPodInfo(info)
 	f.copies++
 	f.pending.With = append(f.pending.With, info.GetPod())
-	// Upstream's spread plugin can follow additions only within one domain.
+	// PodTopologySpread's AddPod is exact only for additions to one domain, so it needs a new cycle for each
+	// copy.
 	if len(f.pending.With) == copiesPerCycle || f.profile.plugins[names.PodTopologySpread] != nil && !c.hard.GetSkipFilterPlugins().Has(names.PodTopologySpread) {
 		return nil, f.begin()
 	}
-	return nil, f.profile.framework.RunPreFilterExtensionAddPod(c.ctx, c.hard, f.pod, info, draft).AsError()
+	return nil, f.profile.framework.RunPreFilterExtensionAddPod(c.ctx, c.hard, f.pod, info, nodeCopy).AsError()
 }
 
-func (f *filling) draft(node fwk.NodeInfo) fwk.NodeInfo {
+func (f *roomSearch) nodeCopy(node fwk.NodeInfo) fwk.NodeInfo {
 	name := node.Node().Name
-	if f.drafts[name] == nil {
-		f.drafts[name] = node.Snapshot()
+	if f.nodeCopies[name] == nil {
+		f.nodeCopies[name] = node.Snapshot()
 	}
-	return f.drafts[name]
+	return f.nodeCopies[name]
 }
 
 // reopen lets placeholders make way, and adds their nodes to those that are still open.
-func (f *filling) reopen(open []fwk.NodeInfo) []fwk.NodeInfo {
+func (f *roomSearch) reopen(open []fwk.NodeInfo) []fwk.NodeInfo {
 	s, priority := f.profile.scheduler, corev1helpers.PodPriority(f.pod)
 	f.evictable = map[string][]fwk.PodInfo{}
 	for _, node := range s.Nodes() {

@@ -19,8 +19,8 @@ type Change struct {
 	Budgets []*policyv1.PodDisruptionBudget
 }
 
-// Suppose makes a change, calls judge, and takes the change back. Cycles that began before it are
-// no longer good, even afterwards.
+// Suppose makes a change, calls judge, and takes the change back. Cycles that began before it are invalid from
+// then on.
 func (s *Scheduler) Suppose(change Change, judge func() error) error {
 	var log undoLog
 	err := s.apply(change, &log)

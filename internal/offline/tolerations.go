@@ -21,12 +21,12 @@ import (
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
 
-// maxTolerationTrials is how many sets of tolerations are put to the filters. Only a spread
-// constraint can fail one that gets so far.
+// maxTolerationTrials is how many sets of tolerations are tried with the filters. The first set works unless a
+// spread constraint refuses its nodes.
 const maxTolerationTrials = 64
 
-// Untolerated returns the taints that keep the pod off a node. A cordon counts as its taint, and
-// the autoscaler signal only for a profile that heeds it.
+// Untolerated returns the taints that keep the pod off a node. A cordon counts as its taint. The autoscaler
+// signal counts only in a profile with upstream's TaintToleration.
 func (c *Cycle) Untolerated(node *v1.Node) []v1.Taint {
 	all := node.Spec.Taints
 	cordon := v1.Taint{Key: v1.TaintNodeUnschedulable, Effect: v1.TaintEffectNoSchedule}
@@ -45,8 +45,8 @@ func (c *Cycle) Untolerated(node *v1.Node) []v1.Taint {
 	return taints
 }
 
-// IsOutage reports whether a taint stands for a cordon, a fault or the start-up of the node, which is better
-// cured than tolerated.
+// IsOutage reports whether a taint stands for a cordon, a fault or the start-up of the node. Such a node should
+// be repaired or waited for, and the taint not tolerated.
 func IsOutage(taint v1.Taint) bool { return topology.IsOutage(taint) || topology.IsStartup(taint) }
 
 // TolerationOf returns the narrowest toleration of a taint.
@@ -57,8 +57,8 @@ func TolerationOf(taint v1.Taint) v1.Toleration {
 	return v1.Toleration{Key: taint.Key, Operator: v1.TolerationOpEqual, Value: taint.Value, Effect: taint.Effect}
 }
 
-// Opening is a set of tolerations that lets a pod in.
-type Opening struct {
+// TolerationSet is a set of tolerations that lets a pod in.
+type TolerationSet struct {
 	Tolerations []v1.Toleration
 	// Nodes take the pod once it has them, by all the filters. They are sorted.
 	Nodes []string
@@ -76,31 +76,31 @@ type taintGroup struct {
 // Tolerations returns the smallest set of tolerations that would open a node to the pod, or nil if
 // no node is closed to it by taints alone. A set without outage taints is preferred to any with
 // them, and of equal sets the one that opens more nodes. It never offers the autoscaler signal.
-func (p *Profile) Tolerations(ctx context.Context, pod *v1.Pod) *Opening {
+func (p *Profile) Tolerations(ctx context.Context, pod *v1.Pod) *TolerationSet {
 	groups := p.Begin(ctx, pod).taintGroups()
 	for _, group := range groups[:min(len(groups), maxTolerationTrials)] {
-		opening := &Opening{Outage: group.outages > 0}
+		set := &TolerationSet{Outage: group.outages > 0}
 		for _, taint := range group.taints {
-			opening.Tolerations = append(opening.Tolerations, TolerationOf(taint))
+			set.Tolerations = append(set.Tolerations, TolerationOf(taint))
 		}
 		tolerant := *pod
-		tolerant.Spec.Tolerations = slices.Concat(pod.Spec.Tolerations, opening.Tolerations)
+		tolerant.Spec.Tolerations = slices.Concat(pod.Spec.Tolerations, set.Tolerations)
 		cycle := p.Begin(ctx, &tolerant)
 		for _, node := range group.nodes {
 			if cycle.Refusal(node).IsSuccess() {
-				opening.Nodes = append(opening.Nodes, node.Node().Name)
+				set.Nodes = append(set.Nodes, node.Node().Name)
 			}
 		}
-		if len(opening.Nodes) > 0 {
-			slices.Sort(opening.Nodes)
-			return opening
+		if len(set.Nodes) > 0 {
+			slices.Sort(set.Nodes)
+			return set
 		}
 	}
 	return nil
 }
 
-// tolerationsMayCure reports whether a refusal depends on the pod's tolerations.
-func tolerationsMayCure(status *fwk.Status) bool {
+// dependsOnTolerations reports whether a refusal depends on the pod's tolerations.
+func dependsOnTolerations(status *fwk.Status) bool {
 	switch status.Plugin() {
 	case names.NodeUnschedulable, names.TaintToleration, density.TaintTolerationName, names.PodTopologySpread, spread.Name:
 		return true
@@ -108,7 +108,8 @@ func tolerationsMayCure(status *fwk.Status) bool {
 	return false
 }
 
-// taintGroups sorts the nodes that tolerations may open by their taints, most promising first.
+// taintGroups groups the nodes that tolerations may open by their taints. The group that needs the fewest
+// tolerations, and none of an outage, comes first.
 func (c *Cycle) taintGroups() []*taintGroup {
 	if len(c.PreFilter) > 0 {
 		return nil
@@ -120,7 +121,7 @@ func (c *Cycle) taintGroups() []*taintGroup {
 		}
 		taints := c.Untolerated(node.Node())
 		if len(taints) == 0 || slices.ContainsFunc(taints, func(t v1.Taint) bool { return t.Key == wellknown.FullTaint }) ||
-			slices.ContainsFunc(c.Refusals(node), func(s *fwk.Status) bool { return !tolerationsMayCure(s) }) {
+			slices.ContainsFunc(c.Refusals(node), func(s *fwk.Status) bool { return !dependsOnTolerations(s) }) {
 			continue
 		}
 		slices.SortFunc(taints, func(a, b v1.Taint) int { return cmp.Compare(a.ToString(), b.ToString()) })

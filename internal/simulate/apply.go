@@ -155,7 +155,7 @@ func isHook(u *unstructured.Unstructured) bool {
 // replace puts a manifest in the place of a hook, or of an inferred object, whose immutable fields
 // were guesses. A new workload adopts the old one's pods.
 func replace(ctx context.Context, resource dynamic.ResourceInterface, stored, u *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	// A claim's stand-in knows where its volume is.
+	// An inferred claim is kept, because it records where its volume is.
 	if u.GetKind() == "PersistentVolumeClaim" {
 		return stored, nil
 	}
@@ -207,8 +207,8 @@ func patchStatus(ctx context.Context, resource dynamic.ResourceInterface, u *uns
 	return err
 }
 
-// checkTemplate asks whether admission accepts a workload's pods. Its controller would only try
-// again and again, and the report would show a workload with no pods and no reason.
+// checkTemplate returns an error if admission refuses a workload's pods. The controller would only retry for
+// ever, and the report would show a workload with no pods and no reason.
 func (a *applier) checkTemplate(ctx context.Context, workload *unstructured.Unstructured) error {
 	fields, found, err := unstructured.NestedMap(workload.Object, "spec", "template")
 	if scenario.PodSpecPath(workload) == nil || !found {

@@ -15,7 +15,8 @@ import (
 
 const (
 	parallelWrites = 16
-	// policyRefresh is how often the API server reloads admission policies. It does not say when.
+	// policyRefresh is how often the API server reloads admission policies. Nothing shows when it has, so a step
+	// waits that long.
 	policyRefresh = time.Second
 )
 

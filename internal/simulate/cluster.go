@@ -19,7 +19,7 @@ import (
 	"evenkeel.dev/evenkeel/internal/snapshot"
 )
 
-// housekeepingPeriod is for a cluster that is kept running.
+// housekeepingPeriod is how often housekeeping runs under --keep.
 const housekeepingPeriod = 250 * time.Millisecond
 
 // cluster is a running control plane with one scheduler under test.
@@ -33,7 +33,8 @@ type cluster struct {
 	// wrapControllers, if set, wraps the transport of the controllers' clients.
 	wrapControllers transport.WrapperFunc
 
-	// everCordoned leaves out the nodes that were only given a cordon's taint, which keep it.
+	// everCordoned has the nodes whose spec.unschedulable has been true. A node that was only given the cordon's
+	// taint is not among them, and keeps that taint.
 	everCordoned sets.Set[types.UID]
 
 	progress progress
@@ -41,7 +42,7 @@ type cluster struct {
 	waitingFor string
 }
 
-// components are what acts on the cluster. The zero value is stopped.
+// components are the scheduler, controllers and kubelets that act on the cluster. The zero value is stopped.
 type components struct {
 	running *controlplane.Scheduler
 	view    *view
@@ -60,8 +61,8 @@ func (c *cluster) connect() (err error) {
 	return err
 }
 
-// restore leaves the components stopped. Had they seen half of the snapshot, they would have made
-// the pods that they missed, and collected those whose owner was yet to come.
+// restore stops the components, and stores a snapshot. Controllers that saw half of it would create the pods
+// that seem to be missing, and delete those whose owner is yet to come.
 func (c *cluster) restore(ctx context.Context, objects *snapshot.Cluster) error {
 	if c.stop != nil {
 		c.stop()
@@ -77,7 +78,8 @@ func (c *cluster) restore(ctx context.Context, objects *snapshot.Cluster) error 
 	return nil
 }
 
-// startComponents has them run until ctx ends, unless they already do. The controllers wait for release.
+// startComponents starts the components unless they run already. They stop when ctx ends. The controllers do
+// nothing until release is called.
 func (c *cluster) startComponents(ctx context.Context) error {
 	if c.stop != nil {
 		return nil
@@ -117,18 +119,18 @@ func (c *cluster) startComponents(ctx context.Context) error {
 	return nil
 }
 
-// keep calls use, and meanwhile does the chores that are otherwise done as a step settles.
+// keep calls use, and does the housekeeping in the background until it returns.
 func (c *cluster) keep(ctx context.Context, use func() error) error {
 	ctx, cancel := context.WithCancel(ctx)
-	var chores sync.WaitGroup
-	chores.Go(func() {
+	var housekeeping sync.WaitGroup
+	housekeeping.Go(func() {
 		wait.UntilWithContext(ctx, func(ctx context.Context) {
-			if err := c.keepHouse(ctx); err != nil {
+			if err := c.housekeep(ctx); err != nil {
 				klog.FromContext(ctx).Error(err, "Housekeeping failed, and will be tried again")
 			}
 		}, housekeepingPeriod)
 	})
-	defer chores.Wait()
+	defer housekeeping.Wait()
 	defer cancel()
 	return use()
 }

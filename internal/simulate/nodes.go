@@ -17,7 +17,8 @@ import (
 	"evenkeel.dev/evenkeel/internal/simulate/scenario"
 )
 
-// patch carries out a Patch or an Untaint. The API would replace a node's taints as one list.
+// patch carries out a Patch or an Untaint. It merges a node's taints itself, because a patch would replace the
+// whole list.
 func (c *cluster) patch(ctx context.Context, u *unstructured.Unstructured, action scenario.Action) error {
 	if !scenario.IsNode(u) {
 		return c.applier.merge(ctx, u)
@@ -44,8 +45,9 @@ func (c *cluster) patch(ctx context.Context, u *unstructured.Unstructured, actio
 	return c.applier.merge(ctx, u)
 }
 
-// taintCordons keeps the taint of a cordon in step with it, as the node controller does. Without the
-// taint, nodeTaintsPolicy would miss the cordon; with a snapshot's, an uncordon would have no effect.
+// taintCordons adds and removes the unschedulable taint as nodes are cordoned and uncordoned, as the node
+// controller does. nodeTaintsPolicy sees only the taint, and one left over from a snapshot would keep an
+// uncordoned node closed.
 func (c *cluster) taintCordons(ctx context.Context) error {
 	taint := &v1.Taint{Key: v1.TaintNodeUnschedulable, Effect: v1.TaintEffectNoSchedule}
 	for _, node := range c.view.nodes.list() {
@@ -68,15 +70,16 @@ func (c *cluster) taintCordons(ctx context.Context) error {
 	return nil
 }
 
-// ageLostNode keeps a node that is down from passing for one that is still joining, as it would
-// since a simulated node is only seconds old.
+// ageLostNode backdates the scheduler's copy of a node that is down. A simulated node is only seconds old, so
+// the scheduler would otherwise take it for one that is still joining, and wait for it.
 func ageLostNode(node *v1.Node) {
 	if slices.ContainsFunc(node.Spec.Taints, adopt.IsOutage) {
 		node.CreationTimestamp.Time = node.CreationTimestamp.Add(-topology.NewFor)
 	}
 }
 
-// vacateLostNodes skips the five minutes for which pods tolerate a node that b has marked as down.
+// vacateLostNodes deletes the pods of the nodes that b has marked as down, without waiting the five minutes for
+// which pods tolerate that.
 func (c *cluster) vacateLostNodes(ctx context.Context, b batch) ([]string, error) {
 	lost := map[string]v1.Taint{}
 	for _, change := range b {

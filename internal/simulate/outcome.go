@@ -15,7 +15,8 @@ import (
 	"evenkeel.dev/evenkeel/pkg/plugins/preemption"
 )
 
-type tally struct {
+// workloadOutcome is a workload's entry in the report, while its pods are being counted.
+type workloadOutcome struct {
 	report.Workload
 	reasons     map[string]int
 	preemptedBy podCounts
@@ -23,17 +24,17 @@ type tally struct {
 	newest *v1.Pod
 }
 
-type tallies map[report.WorkloadID]*tally
+type workloadOutcomes map[report.WorkloadID]*workloadOutcome
 
-func (t tallies) of(id report.WorkloadID) *tally {
+func (t workloadOutcomes) of(id report.WorkloadID) *workloadOutcome {
 	if t[id] == nil {
-		t[id] = &tally{Workload: report.Workload{WorkloadID: id}, reasons: map[string]int{}, preemptedBy: podCounts{}}
+		t[id] = &workloadOutcome{Workload: report.Workload{WorkloadID: id}, reasons: map[string]int{}, preemptedBy: podCounts{}}
 	}
 	return t[id]
 }
 
 // declare gives the workloads in s an entry even if they have no pod.
-func declare[T metav1.Object](t tallies, kind string, s store[T]) {
+func declare[T metav1.Object](t workloadOutcomes, kind string, s store[T]) {
 	for _, object := range s.list() {
 		if metav1.GetControllerOfNoCopy(object) == nil {
 			t.of(report.WorkloadID{Namespace: object.GetNamespace(), Name: object.GetName(), Kind: kind})
@@ -51,7 +52,7 @@ func (c *cluster) outcome(ctx context.Context) (report.Step, error) {
 		return report.Step{}, err
 	}
 
-	t, podsOn := v.tally(pods)
+	t, podsOn := v.countPods(pods)
 	step := report.Step{Workloads: []report.Workload{}, Nodes: []report.Node{}, Victims: v.victims.take()}
 	for _, victim := range step.Victims {
 		workload := t.of(victim.Workload)
@@ -73,9 +74,9 @@ func (c *cluster) outcome(ctx context.Context) (report.Step, error) {
 	return step, nil
 }
 
-// tally counts the active pods by workload, and by node and workload.
-func (v *view) tally(pods []*v1.Pod) (tallies, map[string]podCounts) {
-	t := tallies{}
+// countPods counts the active pods by workload, and by node and workload.
+func (v *view) countPods(pods []*v1.Pod) (workloadOutcomes, map[string]podCounts) {
+	t := workloadOutcomes{}
 	declare(t, "Deployment", v.deployments)
 	declare(t, "ReplicaSet", v.replicaSets)
 	declare(t, "ReplicationController", v.controllers)
@@ -107,7 +108,7 @@ func (v *view) tally(pods []*v1.Pod) (tallies, map[string]podCounts) {
 	return t, podsOn
 }
 
-func (t *tally) workload() report.Workload {
+func (t *workloadOutcome) workload() report.Workload {
 	w := t.Workload
 	w.PreemptedBy = t.preemptedBy.sorted()
 	for message, pods := range t.reasons {

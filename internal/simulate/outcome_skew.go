@@ -92,8 +92,8 @@ func (c *cluster) defaultSelector(ctx context.Context) (func(*v1.Pod) labels.Sel
 	}, nil
 }
 
-// isNewer orders a workload's pods. Times count in seconds, and a simulated rollout is faster, so the
-// revision comes first.
+// isNewer reports whether a is newer than b, a pod of the same workload. It compares revisions first, because
+// creation times are in whole seconds and a simulated rollout is faster than that.
 func (v *view) isNewer(a, b *v1.Pod) bool {
 	return cmp.Or(
 		cmp.Compare(v.revisionOf(a), v.revisionOf(b)),

@@ -17,8 +17,8 @@ import (
 // reasonPreempted is the reason of the scheduler's event about a victim.
 const reasonPreempted = "Preempted"
 
-// victims collects the pods lost to preemption. A pod's deletion shows that it was lost, and the
-// scheduler's event for whom; they come in either order. The zero value is empty.
+// victims collects the pods lost to preemption. A pod's deletion shows that it was preempted, and the
+// scheduler's event names the preemptor. The two come in either order. The zero value is empty.
 type victims struct {
 	mu   sync.Mutex
 	lost map[types.UID]report.Victim

@@ -37,7 +37,7 @@ func (c *cluster) announce(activity string) {
 
 func isEmpty(text string) bool { return text == "" }
 
-// showProgress may be called as often as is convenient.
+// showProgress reports the bound and pending pods, at most once in progressPeriod.
 func (c *cluster) showProgress() {
 	if c.options.Progress == nil || time.Since(c.progress.shown) < progressPeriod {
 		return

@@ -17,17 +17,18 @@ import (
 
 const (
 	sampleInterval = 5 * time.Millisecond
-	// A still cluster has shown stillRounds times idleSamples idle moments with no change.
+	// The cluster counts as still after stillRounds times idleSamples samples with an idle process and no
+	// change.
 	stillRounds = 3
 	idleSamples = 6
 )
 
-// settle returns once the cluster is quiet: nothing moves, and nothing is due to.
+// settle returns once the cluster is quiet.
 //
-// No length of silence would prove the first on a loaded machine. But every component runs in this
-// process, so work in progress shows as a goroutine that runs or waits for a processor, however
-// slow the machine is. What that misses is work that waits on a timer, such as a back-off, and
-// unfinished finds that in the objects and in the scheduler's queue.
+// On a loaded machine, no length of time without a change proves that nothing is in progress. But every
+// component runs in this process, so work in progress shows as a running or runnable goroutine, however slow the
+// machine is. That misses work that waits on a timer, such as a back-off, which unfinished finds in the objects
+// and in the scheduler's queue.
 func (c *cluster) settle(ctx context.Context) error {
 	c.waitingFor = ""
 	for {
@@ -35,7 +36,7 @@ func (c *cluster) settle(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if err := c.keepHouse(ctx); err != nil {
+		if err := c.housekeep(ctx); err != nil {
 			return err
 		}
 		if reason := c.unfinished(); reason != "" {
@@ -93,8 +94,8 @@ func processIdle() bool {
 	return samples[0].Value.Uint64()+samples[1].Value.Uint64() <= 1
 }
 
-// keepHouse does the work of the components that are not run.
-func (c *cluster) keepHouse(ctx context.Context) error {
+// housekeep does the work of the controllers that are not run.
+func (c *cluster) housekeep(ctx context.Context) error {
 	if err := c.removeOrphans(ctx); err != nil {
 		return err
 	}
@@ -107,7 +108,8 @@ func (c *cluster) keepHouse(ctx context.Context) error {
 	return c.bindClaims(ctx)
 }
 
-// flushDeletionCosts stands for the seconds that pass in a real cluster before the next scale-down.
+// flushDeletionCosts has the spread plugin write its delayed pod-deletion-cost updates now. In a real cluster,
+// seconds would pass before the next scale-down.
 func (c *cluster) flushDeletionCosts(ctx context.Context) error {
 	for _, profile := range c.running.Profiles {
 		for _, plugin := range profile.EnqueueExtensions() {
@@ -139,7 +141,8 @@ func (c *cluster) deletePods(ctx context.Context, pods []*v1.Pod) error {
 		group.Go(func() error {
 			c.view.changes.Add(1)
 			options := metav1.NewPreconditionDeleteOptions(string(pod.UID))
-			// A Job's pod needs its kubelet to give it a final phase. Any other is spared two writes.
+			// A pod with a finalizer, as a Job's has, needs its kubelet to give it a final phase. Any other pod
+			// is deleted at once, which saves two writes.
 			if len(pod.Finalizers) == 0 {
 				options.GracePeriodSeconds = new(int64(0))
 			}

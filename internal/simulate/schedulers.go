@@ -62,7 +62,7 @@ func StockWith(configFile []byte) (Scheduler, error) {
 func newScheduler(name string, spec controlplane.SchedulerSpec) (Scheduler, error) {
 	s := Scheduler{Name: name, Spec: spec}
 	if len(spec.Config.Extenders) > 0 {
-		// They belong to a real cluster, and one that binds or preempts would write to it.
+		// Extenders belong to a real cluster, and one that binds or preempts would write to it.
 		spec.Config.Extenders = nil
 		s.Notes = append(s.Notes, "the extenders of the config are not called")
 	}
@@ -82,7 +82,7 @@ func newScheduler(name string, spec controlplane.SchedulerSpec) (Scheduler, erro
 	return s, faults.ToAggregate()
 }
 
-// mainProfile takes the pods that name no scheduler, or one that the config lacks.
+// mainProfile returns the profile for the pods that name no scheduler, or one that the config lacks.
 func (s Scheduler) mainProfile() *config.KubeSchedulerProfile {
 	profiles := s.Spec.Config.Profiles
 	i := slices.IndexFunc(profiles, func(p config.KubeSchedulerProfile) bool { return p.SchedulerName == v1.DefaultSchedulerName })

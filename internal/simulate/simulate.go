@@ -1,4 +1,12 @@
-// Package simulate runs a scenario on the embedded control plane, and reports where the pods end up.
+// Package simulate is `evenkeel simulate`. It runs a scenario on the embedded control plane, and reports where
+// the pods end up. Package scenario reads the steps, adopt prepares snapshots, and report writes the result.
+//
+// Its terms:
+//   - The cluster is still when nothing changes and no goroutine has work. It is quiet when, besides, no
+//     component is due to act. To settle is to wait until it is quiet.
+//   - A parked pod is in the scheduler's pool of unschedulable pods, and is retried only when the cluster
+//     changes.
+//   - Housekeeping is the work of controllers that do not run here, such as binding volume claims.
 package simulate
 
 import (
@@ -132,8 +140,8 @@ func (c *cluster) runStep(ctx context.Context, step scenario.Step) (report.Step,
 }
 
 func (c *cluster) runChanges(ctx context.Context, step scenario.Step) (notes []string, err error) {
-	// The controllers would write a status for each workload and budget at every pod that gets ready.
-	// Once the pods are placed, the snapshot's own is mostly right again.
+	// The controllers are held until the replaced pods are placed. They would otherwise rewrite the status of
+	// each workload and budget for every pod that gets ready.
 	if step.Replaced {
 		_, err = c.waitUntilStill(ctx)
 	}
@@ -141,7 +149,7 @@ func (c *cluster) runChanges(ctx context.Context, step scenario.Step) (notes []s
 	if err != nil {
 		return nil, err
 	}
-	// The changes are to find the pods of a snapshot in their places.
+	// The snapshot's pending pods are scheduled before the step's changes are made.
 	if step.Snapshot != nil {
 		if err := c.settle(ctx); err != nil {
 			return nil, err

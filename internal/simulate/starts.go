@@ -13,8 +13,8 @@ import (
 	"evenkeel.dev/evenkeel/internal/simulate/report"
 )
 
-// starts follows how many pods are starting on each node. A quiet cluster has none, so only the peak
-// can show what maxStarting did.
+// starts tracks how many pods are starting on each node. A quiet cluster has none, so only the peak can show
+// what maxStarting did.
 type starts struct {
 	mu        sync.Mutex
 	now, peak map[string]int
@@ -22,7 +22,8 @@ type starts struct {
 	first, last time.Time
 }
 
-// watchStarts watches nothing without a delay, since the peaks would then be chance.
+// watchStarts begins to track starting pods. Without a start-up delay it tracks nothing, since the peaks would
+// be a matter of chance.
 func watchStarts(factory informers.SharedInformerFactory, delay time.Duration) (*starts, error) {
 	s := &starts{now: map[string]int{}, peak: map[string]int{}}
 	if delay <= 0 {

@@ -24,8 +24,8 @@ import (
 
 // unfinished names something that a component has yet to act on, or returns "".
 func (c *cluster) unfinished() string {
-	// The scheduler retries these pods only when the cluster changes. Any other pod without a node
-	// is in a cycle, due for one or backing off.
+	// The scheduler retries a parked pod only when the cluster changes. Any other pod without a node is in a
+	// cycle, due for one or backing off.
 	parked := sets.New[types.UID]()
 	for _, pod := range c.running.SchedulingQueue.UnschedulablePods() {
 		parked.Insert(pod.UID)
@@ -109,7 +109,8 @@ func (v *view) refusals() []string {
 
 func wantsNode(pod *v1.Pod) bool { return pod.Spec.NodeName == "" && snapshot.IsActive(pod) }
 
-// jobUnfinished relies on simulated pods never succeeding.
+// jobUnfinished reports whether the Job's controller is due to start or stop pods. It relies on simulated pods
+// never succeeding.
 func jobUnfinished(job *batchv1.Job, activePods int32) bool {
 	managedBy := ptr.Deref(job.Spec.ManagedBy, batchv1.JobControllerName)
 	if managedBy != batchv1.JobControllerName || job.DeletionTimestamp != nil || jobutil.IsJobFinished(job) {
@@ -118,7 +119,7 @@ func jobUnfinished(job *batchv1.Job, activePods int32) bool {
 	want := ptr.Deref(job.Spec.Parallelism, 1)
 	switch {
 	case ptr.Deref(job.Status.FailedIndexes, "") != "", job.Spec.Completions == nil && job.Status.Succeeded > 0:
-		// It came in a snapshot, and starts fewer pods or none.
+		// A Job with finished pods came in a snapshot, and may rightly run fewer pods than its parallelism.
 		return false
 	case job.Spec.Completions != nil:
 		want = max(0, min(want, *job.Spec.Completions-job.Status.Succeeded))

@@ -48,14 +48,14 @@ type view struct {
 	jobs         store[*batchv1.Job]
 	budgets      store[*policyv1.PodDisruptionBudget]
 
-	// changes counts the events on all of these.
+	// changes counts the informer events of all the stores above, and the housekeeping's writes.
 	changes atomic.Int64
 
 	victims victims
 	recent  recentPods
 }
 
-// newView needs a factory that the controllers have started.
+// newView watches the informers of a factory that the controllers have started.
 func newView(factory informers.SharedInformerFactory) (*view, error) {
 	v := &view{}
 	var errs []error

@@ -22,14 +22,15 @@ import (
 // standInClass is for the claims that name no class, in a cluster that has no default.
 const standInClass = "simulated"
 
-// volumes plays the volume controller and every provisioner.
+// volumes does the work of the PersistentVolume controller and of every provisioner.
 type volumes struct {
 	claims      store[*v1.PersistentVolumeClaim]
 	volumes     store[*v1.PersistentVolume]
 	classes     store[*storagev1.StorageClass]
 	classLister storagelisters.StorageClassLister
 
-	// These say what was done since the last notes.
+	// bound counts the claims by how they got a volume, and assumed has the StorageClasses that were inferred.
+	// takeNotes resets both.
 	bound   adopt.Counts
 	assumed sets.Set[string]
 }
@@ -132,7 +133,7 @@ func (c *cluster) bindClaim(ctx context.Context, claim *v1.PersistentVolumeClaim
 	case !known && className != "":
 		return c.assumeClass(ctx, className)
 	case !known, class.Provisioner == volumehelpers.NotSupportedProvisioner, delayed && node == nil:
-		// It waits for a volume, or for the scheduler.
+		// The claim waits for a matching volume, or for the scheduler to choose a node.
 		return nil
 	}
 	return c.provision(ctx, claim, class, node)

@@ -9,7 +9,7 @@ import (
 	schedulinghelpers "k8s.io/kubernetes/pkg/apis/scheduling/v1"
 )
 
-// complete fills in what an API server would have, and a file that was written or cut by hand lacks.
+// complete fills in what an API server would have set, and a file that was written or cut by hand lacks.
 func (c *Cluster) complete() {
 	c.completeUIDs()
 	classes := map[string]*schedulingv1.PriorityClass{}
@@ -36,7 +36,7 @@ func (c *Cluster) complete() {
 func (c *Cluster) completeUIDs() {
 	name := func(kind, namespace, name string) types.UID { return types.UID(kind + "/" + namespace + "/" + name) }
 	taken := make(map[types.UID]bool, len(c.Pods))
-	// invented has the objects whose UID is their name.
+	// invented has the objects that had no UID of their own, and got one made from their name.
 	invented := map[types.UID]bool{}
 	owners := map[types.UID]types.UID{}
 	for _, kind := range Kinds() {

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/kubernetes/pkg/api/legacyscheme"
 
-	// These register each group's defaults and conversions.
+	// The install packages register each API group's defaults and conversions.
 	_ "k8s.io/kubernetes/pkg/apis/apps/install"
 	_ "k8s.io/kubernetes/pkg/apis/autoscaling/install"
 	_ "k8s.io/kubernetes/pkg/apis/batch/install"
@@ -84,7 +84,8 @@ func New(all []Object) *Cluster {
 	return c
 }
 
-// filesAt also looks into subfolders, where `kubectl cluster-info dump` puts each namespace.
+// filesAt returns path, or the manifests under it if it is a folder. It also looks into subfolders, where
+// `kubectl cluster-info dump` puts each namespace.
 func filesAt(path string) ([]string, error) {
 	if info, err := os.Stat(path); path == manifest.Stdin || err != nil || !info.IsDir() {
 		return []string{path}, nil //nolint:nilerr // Opening the file reports it.

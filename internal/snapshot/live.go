@@ -24,7 +24,7 @@ func Read(ctx context.Context, config *rest.Config, wanted ...Kind) (*Cluster, e
 	for _, kind := range wanted {
 		objects, err := list(ctx, config, kind)
 		switch {
-		// Every Kubernetes API server has the core kinds.
+		// NotFound for a core kind means that the address is not a Kubernetes API server, and is an error.
 		case apierrors.IsForbidden(err), apierrors.IsNotFound(err) && kind.Resource().Group != "":
 			c.Missing[kind] = err
 		case err != nil:
@@ -43,7 +43,7 @@ func list(ctx context.Context, config *rest.Config, kind Kind) ([]Object, error)
 	}
 	var objects []Object
 	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		// A list that outlasts its continue token starts again.
+		// The pager starts again if its continue token expires, so earlier pages are dropped.
 		if options.Continue == "" {
 			objects = nil
 		}
@@ -77,7 +77,7 @@ func clientFor(config *rest.Config, kind Kind) (*rest.RESTClient, error) {
 	}
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
 	config.NegotiatedSerializer = scheme.Codecs.WithoutConversion()
-	// There is only ever one request at a time.
+	// Requests are made one at a time, so no rate limit is needed.
 	config.QPS = -1
 	return rest.RESTClientFor(config)
 }

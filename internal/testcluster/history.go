@@ -12,8 +12,8 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 )
 
-// followed are the keys under which the API server stores pods, nodes and disruption budgets.
-var followed = []string{"/registry/pods/", "/registry/minions/", "/registry/poddisruptionbudgets/"}
+// watchedPrefixes are the keys under which the API server stores pods, nodes and disruption budgets.
+var watchedPrefixes = []string{"/registry/pods/", "/registry/minions/", "/registry/poddisruptionbudgets/"}
 
 // History is every write to a pod, a node or a disruption budget, in the order in which they were
 // stored. It watches etcd itself: the API server's watches have no order across kinds, and lose their
@@ -64,7 +64,7 @@ func (h *History) record(response *clientv3.WatchResponse) {
 	}
 	for _, event := range response.Events {
 		h.revision = event.Kv.ModRevision
-		for _, prefix := range followed {
+		for _, prefix := range watchedPrefixes {
 			if strings.HasPrefix(string(event.Kv.Key), prefix) {
 				h.add(event)
 			}

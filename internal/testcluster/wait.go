@@ -41,33 +41,33 @@ func (c *Cluster) Wait(what string, check func() error) {
 // no more will be, use WaitSettled.
 func (c *Cluster) WaitBound(selector string, n int) {
 	c.t.Helper()
-	c.waitTally(selector, fmt.Sprintf("%d bound", n), func(t tally) bool { return t.bound == n })
+	c.waitForTotals(selector, fmt.Sprintf("%d bound", n), func(t podTotals) bool { return t.bound == n })
 }
 
 // WaitReady waits until exactly n of the selected pods are Ready and not terminating.
 func (c *Cluster) WaitReady(selector string, n int) {
 	c.t.Helper()
-	c.waitTally(selector, fmt.Sprintf("%d ready", n), func(t tally) bool { return t.ready == n })
+	c.waitForTotals(selector, fmt.Sprintf("%d ready", n), func(t podTotals) bool { return t.ready == n })
 }
 
 // WaitSettled waits until the selected pods are exactly so many bound and so many found
 // unschedulable with no nomination. Terminating pods are not counted.
 func (c *Cluster) WaitSettled(selector string, bound, unschedulable int) {
 	c.t.Helper()
-	c.waitTally(selector, fmt.Sprintf("%d bound and %d unschedulable", bound, unschedulable), func(t tally) bool {
+	c.waitForTotals(selector, fmt.Sprintf("%d bound and %d unschedulable", bound, unschedulable), func(t podTotals) bool {
 		return t.bound == bound && t.unschedulable == unschedulable && t.undecided == 0
 	})
 }
 
-type tally struct {
+type podTotals struct {
 	bound, ready, unschedulable, undecided, terminating int
 	lastMessage                                         string
 }
 
-func (c *Cluster) waitTally(selector, what string, done func(tally) bool) {
+func (c *Cluster) waitForTotals(selector, what string, done func(podTotals) bool) {
 	c.t.Helper()
 	c.Wait(fmt.Sprintf("%s of the pods %q", what, selector), func() error {
-		var t tally
+		var t podTotals
 		for _, pod := range c.ListPods(selector) {
 			t.add(pod)
 		}
@@ -78,7 +78,7 @@ func (c *Cluster) waitTally(selector, what string, done func(tally) bool) {
 	})
 }
 
-func (t *tally) add(pod *v1.Pod) {
+func (t *podTotals) add(pod *v1.Pod) {
 	message, refused := unschedulableMessage(pod)
 	switch {
 	case pod.DeletionTimestamp != nil:

@@ -180,7 +180,7 @@ func (k *Kubelet) sync(ctx context.Context, key string) error {
 	return ignoreStale(err)
 }
 
-// untilReady counts the delay from the first call for a pod.
+// untilReady returns what is left of a pod's start-up delay, which begins with the first call for that pod.
 func (k *Kubelet) untilReady(key string, pod types.UID, delay time.Duration) time.Duration {
 	if delay <= 0 {
 		return 0

@@ -1,5 +1,8 @@
-// Package adopt turns a snapshot of a real cluster, whole or partial, into objects that the real
-// controllers will accept as they are: no twin is made, no pod collected and no rollout started.
+// Package adopt turns a snapshot of a real cluster, whole or partial, into objects that the real controllers
+// accept as they are: they create no duplicate pod, delete none and start no rollout.
+//
+// An object that the snapshot lacks and its pods imply, such as their ReplicaSet, is inferred: it is made up
+// from the pods, and has InferredAnnotation.
 package adopt
 
 import (
@@ -23,7 +26,7 @@ const InferredAnnotation = "evenkeel.dev/inferred"
 // Key identifies an object. The namespace of a cluster-wide one is empty.
 type Key struct{ Kind, Namespace, Name string }
 
-// KeyOf needs an object that has its type.
+// KeyOf returns the key of an object, whose kind must be set.
 func KeyOf(object snapshot.Object) Key {
 	return Key{object.GetObjectKind().GroupVersionKind().Kind, object.GetNamespace(), object.GetName()}
 }
@@ -58,7 +61,7 @@ func Prepare(c *snapshot.Cluster, earlier Earlier, replace bool) ([]string, erro
 	}
 	a := &adoption{Cluster: c, earlier: earlier, dropped: Counts{}, inferred: Counts{}}
 	a.prepareNodes()
-	a.dropPast()
+	a.dropFinished()
 	a.indexObjects()
 	a.nameServiceAccounts()
 	a.inferClasses()
@@ -93,7 +96,8 @@ func Objects(c *snapshot.Cluster) []snapshot.Object {
 	return objects
 }
 
-// indexObjects also removes what would keep an object from ever being deleted.
+// indexObjects indexes the objects by key. It also clears their finalizers and deletion marks, since no
+// controller here would finish such a deletion.
 func (a *adoption) indexObjects() {
 	a.index = map[Key]snapshot.Object{}
 	for _, object := range Objects(a.Cluster) {
@@ -121,7 +125,7 @@ func add[T snapshot.Object](a *adoption, list *[]T, object T) {
 	a.index[KeyOf(object)] = object
 }
 
-// infer is add for a stand-in.
+// infer is add for an inferred object, which it marks and counts.
 func infer[T snapshot.Object](a *adoption, list *[]T, object T) {
 	object.SetAnnotations(with(object.GetAnnotations(), InferredAnnotation, "true"))
 	add(a, list, object)

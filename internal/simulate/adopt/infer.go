@@ -18,8 +18,8 @@ import (
 	daemonutil "k8s.io/kubernetes/pkg/controller/daemon/util"
 )
 
-// familyLabel selects the pods of an inferred controller that have no label in common.
-const familyLabel = "evenkeel.dev/controller"
+// controllerLabel selects the pods of an inferred controller if they have no label in common.
+const controllerLabel = "evenkeel.dev/controller"
 
 // perPodLabels are set by a controller, or at binding. They are no part of a template.
 var perPodLabels = []string{
@@ -44,16 +44,16 @@ func templateOf(pods []*v1.Pod) (v1.PodTemplateSpec, *metav1.LabelSelector) {
 		delete(sample.Labels, key)
 	}
 	if len(sample.Labels) == 0 {
-		sample.Labels = map[string]string{familyLabel: string(uuid.NewUUID())}
+		sample.Labels = map[string]string{controllerLabel: string(uuid.NewUUID())}
 		for _, pod := range pods {
-			pod.Labels = with(pod.Labels, familyLabel, sample.Labels[familyLabel])
+			pod.Labels = with(pod.Labels, controllerLabel, sample.Labels[controllerLabel])
 		}
 	}
 	delete(sample.Annotations, v1.PodDeletionCost)
 
 	spec := &sample.Spec
 	spec.NodeName, spec.Hostname, spec.EphemeralContainers, spec.ActiveDeadlineSeconds = "", "", nil, nil
-	// Admission sets these, and refuses a pod that brings other values.
+	// Admission sets priority, preemption policy and overhead, and refuses a pod that brings other values.
 	spec.Priority, spec.PreemptionPolicy, spec.Overhead = nil, nil, nil
 	spec.RestartPolicy = v1.RestartPolicyAlways
 	unmergeLabelKeys(spec)
@@ -61,7 +61,8 @@ func templateOf(pods []*v1.Pod) (v1.PodTemplateSpec, *metav1.LabelSelector) {
 	return template, &metav1.LabelSelector{MatchLabels: maps.Clone(sample.Labels)}
 }
 
-// unmergeLabelKeys undoes what the API server does with matchLabelKeys: it refuses to do it twice.
+// unmergeLabelKeys removes the requirements that the API server merged into selectors from matchLabelKeys. It
+// refuses a new pod that already has them.
 func unmergeLabelKeys(spec *v1.PodSpec) {
 	unmerge := func(selector *metav1.LabelSelector, keys []string) {
 		if selector != nil {
@@ -93,11 +94,11 @@ func unmergeLabelKeys(spec *v1.PodSpec) {
 	}
 }
 
-func count(pods []*v1.Pod) *int32 { return new(int32(len(pods))) }
+func replicasFor(pods []*v1.Pod) *int32 { return new(int32(len(pods))) }
 
-func (a *adoption) inferReplicaSet(f family[*v1.Pod]) {
+func (a *adoption) inferReplicaSet(f dependents[*v1.Pod]) {
 	template, selector := templateOf(f.members)
-	set := &appsv1.ReplicaSet{ObjectMeta: f.meta(), Spec: appsv1.ReplicaSetSpec{Replicas: count(f.members), Selector: selector, Template: template}}
+	set := &appsv1.ReplicaSet{ObjectMeta: f.meta(), Spec: appsv1.ReplicaSetSpec{Replicas: replicasFor(f.members), Selector: selector, Template: template}}
 	set.Labels = maps.Clone(template.Labels)
 	if key, ok := a.deploymentOf(set); ok {
 		set.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: key.Kind, Name: key.Name, Controller: new(true)}}
@@ -105,24 +106,24 @@ func (a *adoption) inferReplicaSet(f family[*v1.Pod]) {
 	infer(a, &a.ReplicaSets, set)
 }
 
-func (a *adoption) inferReplicationController(f family[*v1.Pod]) {
+func (a *adoption) inferReplicationController(f dependents[*v1.Pod]) {
 	template, selector := templateOf(f.members)
 	infer(a, &a.ReplicationControllers, &v1.ReplicationController{
 		ObjectMeta: f.meta(),
-		Spec:       v1.ReplicationControllerSpec{Replicas: count(f.members), Selector: selector.MatchLabels, Template: &template},
+		Spec:       v1.ReplicationControllerSpec{Replicas: replicasFor(f.members), Selector: selector.MatchLabels, Template: &template},
 	})
 }
 
-func (a *adoption) inferJob(f family[*v1.Pod]) {
+func (a *adoption) inferJob(f dependents[*v1.Pod]) {
 	template, selector := templateOf(f.members)
 	template.Spec.RestartPolicy = v1.RestartPolicyNever
 	infer(a, &a.Jobs, &batchv1.Job{
 		ObjectMeta: f.meta(),
-		Spec:       batchv1.JobSpec{Parallelism: count(f.members), ManualSelector: new(true), Selector: selector, Template: template},
+		Spec:       batchv1.JobSpec{Parallelism: replicasFor(f.members), ManualSelector: new(true), Selector: selector, Template: template},
 	})
 }
 
-func (a *adoption) inferStatefulSet(f family[*v1.Pod]) {
+func (a *adoption) inferStatefulSet(f dependents[*v1.Pod]) {
 	var ordinals []int32
 	for _, pod := range f.members {
 		ordinal, err := strconv.ParseInt(strings.TrimPrefix(pod.Name, f.owner.Name+"-"), 10, 32)
@@ -154,9 +155,10 @@ func (a *adoption) inferStatefulSet(f family[*v1.Pod]) {
 	infer(a, &a.StatefulSets, set)
 }
 
-// inferDaemonSet cannot know the set's node affinity, which its controller overwrote in each pod. A
-// set that is on most of the nodes that it could be on also goes to new nodes; any other stays put.
-func (a *adoption) inferDaemonSet(f family[*v1.Pod]) {
+// inferDaemonSet has to guess the DaemonSet's node affinity, because its controller overwrote that in each pod.
+// A DaemonSet that runs on most of the nodes that it could also goes to new nodes. Any other keeps to its
+// present nodes.
+func (a *adoption) inferDaemonSet(f dependents[*v1.Pod]) {
 	template, selector := templateOf(f.members)
 	if template.Spec.Affinity == nil {
 		template.Spec.Affinity = &v1.Affinity{}

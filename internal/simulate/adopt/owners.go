@@ -37,8 +37,8 @@ func Template(object snapshot.Object) *v1.PodTemplateSpec {
 	return nil
 }
 
-// isBuiltIn reports whether the garbage collector can look the owner up. It leaves the dependents
-// of any other alone.
+// isBuiltIn reports whether the owner is of a kind that the garbage collector can look up. The collector leaves
+// the dependents of any other kind alone.
 func isBuiltIn(owner metav1.OwnerReference) bool {
 	group := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).Group
 	return scheme.Scheme.IsGroupRegistered(group) || group == "apiextensions.k8s.io" || group == "apiregistration.k8s.io"
@@ -48,14 +48,14 @@ func controlledBy(owner snapshot.Object) []metav1.OwnerReference {
 	return []metav1.OwnerReference{*metav1.NewControllerRef(owner, owner.GetObjectKind().GroupVersionKind())}
 }
 
-// family is the dependents of a controller that the snapshot lacks.
-type family[T metav1.Object] struct {
+// dependents are the objects whose controller is owner, which the snapshot lacks.
+type dependents[T metav1.Object] struct {
 	owner   Key
 	members []T
 }
 
 // orphans groups objects by their missing built-in controller.
-func orphans[T metav1.Object](a *adoption, objects []T) []family[T] {
+func orphans[T metav1.Object](a *adoption, objects []T) []dependents[T] {
 	ownerOf := func(object T) Key {
 		owner := metav1.GetControllerOfNoCopy(object)
 		return Key{owner.Kind, object.GetNamespace(), owner.Name}
@@ -64,15 +64,15 @@ func orphans[T metav1.Object](a *adoption, objects []T) []family[T] {
 		owner := metav1.GetControllerOfNoCopy(object)
 		return owner == nil || !isBuiltIn(*owner) || a.has(ownerOf(object))
 	})
-	var families []family[T]
+	var groups []dependents[T]
 	for _, members := range ordered.GroupBy(objects, ownerOf) {
-		families = append(families, family[T]{ownerOf(members[0]), members})
+		groups = append(groups, dependents[T]{ownerOf(members[0]), members})
 	}
-	return families
+	return groups
 }
 
 // meta describes the missing controller, which is as old as its oldest dependent.
-func (f family[T]) meta() metav1.ObjectMeta {
+func (f dependents[T]) meta() metav1.ObjectMeta {
 	return metav1.ObjectMeta{
 		Namespace: f.owner.Namespace, Name: f.owner.Name,
 		CreationTimestamp: slices.MinFunc(f.members, compareAge[T]).GetCreationTimestamp(),
@@ -116,7 +116,7 @@ func (a *adoption) deploymentOf(set *appsv1.ReplicaSet) (Key, bool) {
 	return key, a.has(key) || set.Labels[appsv1.DefaultDeploymentUniqueLabelKey] == set.Name[cut+1:]
 }
 
-func (a *adoption) inferDeployment(f family[*appsv1.ReplicaSet]) {
+func (a *adoption) inferDeployment(f dependents[*appsv1.ReplicaSet]) {
 	active := slices.DeleteFunc(slices.Clone(f.members), isScaledToZero)
 	if len(active) == 0 {
 		return

@@ -18,8 +18,9 @@ import (
 	"evenkeel.dev/evenkeel/internal/snapshot"
 )
 
-// dropPast removes what has ended or is about to, and what no component here would keep up to date.
-func (a *adoption) dropPast() {
+// dropFinished removes the objects that have ended or are being deleted, and the kinds that no component of the
+// simulation would keep up to date.
+func (a *adoption) dropFinished() {
 	a.ControllerRevisions, a.Autoscalers, a.Leases, a.VolumeAttachments = nil, nil, nil, nil
 	succeeded := map[types.UID]int32{}
 	a.Pods = slices.DeleteFunc(a.Pods, func(pod *v1.Pod) bool {
@@ -54,9 +55,9 @@ func (a *adoption) dropPast() {
 	a.ReplicationControllers = slices.DeleteFunc(a.ReplicationControllers, isDeleted[*v1.ReplicationController])
 }
 
-// NameServiceAccount names the default account in a spec that mounts a token and names none, and
-// reports whether it did. Such a pod is invalid without the admission plugin that does so, which is
-// off because it refuses a pod whose account is missing.
+// NameServiceAccount sets the default service account in a spec that mounts a token and names no account, and
+// reports whether it did. The API server refuses such a pod otherwise. The ServiceAccount admission plugin would
+// do this, but is off because it refuses a pod whose account is missing.
 func NameServiceAccount(spec *v1.PodSpec) bool {
 	isToken := func(source v1.VolumeProjection) bool { return source.ServiceAccountToken != nil }
 	hasToken := func(volume v1.Volume) bool {
@@ -144,7 +145,8 @@ func unbind(pod *v1.Pod) {
 
 // keepRunning completes a status that was cut short. A pod that is known not to be ready stays so.
 func keepRunning(pod *v1.Pod) {
-	// The mark of a disruption that never came would make the pod's next deletion look like it.
+	// A DisruptionTarget condition left over from the real cluster would make the pod's next deletion count as a
+	// preemption.
 	pod.Status.Conditions = slices.DeleteFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.DisruptionTarget })
 	pod.Status.NominatedNodeName = ""
 	if pod.Status.Phase != v1.PodPending && podutil.GetPodReadyCondition(pod.Status) == nil {

@@ -24,8 +24,8 @@ import (
 // workload's spec raises the generation, and so releases it.
 const heldAnnotation = "evenkeel.dev/rollout-held-at"
 
-// HoldRollouts is a transform for the controllers' informers. It shows them a workload that was
-// caught in a rollout with a strategy that replaces no pod. The stored object keeps its own.
+// HoldRollouts is a transform for the controllers' informers. If a workload's rollout is held, the controllers
+// see it with an update strategy that replaces no pod. The stored object keeps its real strategy.
 func HoldRollouts(obj any) (any, error) {
 	object, ok := obj.(metav1.Object)
 	if !ok || object.GetAnnotations()[heldAnnotation] != strconv.FormatInt(object.GetGeneration(), 10) {
@@ -33,7 +33,7 @@ func HoldRollouts(obj any) (any, error) {
 	}
 	switch workload := obj.(type) {
 	case *appsv1.Deployment:
-		// Paused alone, a rolling update would still fill up its surge.
+		// A paused rolling update would still create its surge pods, so the strategy changes too.
 		workload.Spec.Paused, workload.Spec.Strategy = true, appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}
 	case *appsv1.StatefulSet:
 		workload.Spec.UpdateStrategy = appsv1.StatefulSetUpdateStrategy{Type: appsv1.OnDeleteStatefulSetStrategyType}
@@ -43,7 +43,8 @@ func HoldRollouts(obj any) (any, error) {
 	return obj, nil
 }
 
-// settleWorkloads has each controller see its pods as up to date, and takes out waiting.
+// settleWorkloads makes each controller see its pods as up to date. It also clears minReadySeconds, which would
+// only make the simulation wait.
 func (a *adoption) settleWorkloads() error {
 	var held []string
 	holdIf := func(rolling bool, workload metav1.Object) {
@@ -52,7 +53,7 @@ func (a *adoption) settleWorkloads() error {
 			workload.SetAnnotations(with(workload.GetAnnotations(), heldAnnotation, strconv.FormatInt(workload.GetGeneration(), 10)))
 		}
 	}
-	// Old revisions are most of a cluster's ReplicaSets.
+	// Old revisions with no pods are dropped. They are most of a cluster's ReplicaSets, and slow to load.
 	a.ReplicaSets = slices.DeleteFunc(a.ReplicaSets, func(set *appsv1.ReplicaSet) bool {
 		set.Spec.MinReadySeconds = 0
 		isRevision := metav1.GetControllerOfNoCopy(set) != nil || set.Labels[appsv1.DefaultDeploymentUniqueLabelKey] != ""
@@ -104,7 +105,8 @@ func withHash(template *v1.PodTemplateSpec, hash string) v1.PodTemplateSpec {
 	return result
 }
 
-// settleDeployment reports whether a rollout is in progress.
+// settleDeployment makes the Deployment recognise its newest ReplicaSet as current, and reports whether a
+// rollout is in progress.
 func settleDeployment(deployment *appsv1.Deployment, owned []*appsv1.ReplicaSet) bool {
 	if len(owned) == 0 {
 		return false
@@ -122,7 +124,8 @@ func settleDeployment(deployment *appsv1.Deployment, owned []*appsv1.ReplicaSet)
 	if deployment.Spec.Paused && newest.Annotations[InferredAnnotation] == "" {
 		return false
 	}
-	// A template that was read off the pods has admission's additions, and would count as an old one.
+	// An inferred template has the fields that admission added to the pods, so the controller would take it for
+	// an old revision.
 	newest.Spec.Template = withHash(&deployment.Spec.Template, newest.Spec.Template.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
 	keepCommon(newest.Spec.Selector.MatchLabels, newest.Spec.Template.Labels)
 	return len(owned) > 1
@@ -136,8 +139,8 @@ func revisionsOf(pods []*v1.Pod) sets.Set[string] {
 	return revisions
 }
 
-// settleDaemonSet reports whether a rollout is in progress. A template's hash changes with the
-// version of Kubernetes, but the controller also accepts a pod that has the template's generation.
+// settleDaemonSet marks the pods as current, and reports whether a rollout is in progress. It labels them with
+// the template's generation, since the template's hash changes with the version of Kubernetes.
 func settleDaemonSet(set *appsv1.DaemonSet, pods []*v1.Pod) bool {
 	generation := cmp.Or(set.Annotations[appsv1.DeprecatedTemplateGeneration], "1")
 	set.Annotations = with(set.Annotations, appsv1.DeprecatedTemplateGeneration, generation)
@@ -202,17 +205,17 @@ func addClaims(set *appsv1.StatefulSet, pods []*v1.Pod) {
 	}
 }
 
-// settleJob removes the deadline, which may have passed since the snapshot was taken.
+// settleJob removes the Job's deadline, which may have passed since the snapshot was taken, and gives it a
+// selector if it has none.
 func settleJob(job *batchv1.Job, pods []*v1.Pod) {
 	job.Spec.ActiveDeadlineSeconds = nil
 	if job.Spec.Selector != nil {
 		return
 	}
-	// An API server would have made a selector.
 	value := string(uuid.NewUUID())
-	job.Spec.ManualSelector, job.Spec.Selector = new(true), &metav1.LabelSelector{MatchLabels: map[string]string{familyLabel: value}}
-	job.Spec.Template.Labels = with(job.Spec.Template.Labels, familyLabel, value)
+	job.Spec.ManualSelector, job.Spec.Selector = new(true), &metav1.LabelSelector{MatchLabels: map[string]string{controllerLabel: value}}
+	job.Spec.Template.Labels = with(job.Spec.Template.Labels, controllerLabel, value)
 	for _, pod := range pods {
-		pod.Labels = with(pod.Labels, familyLabel, value)
+		pod.Labels = with(pod.Labels, controllerLabel, value)
 	}
 }

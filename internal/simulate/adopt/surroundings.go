@@ -65,7 +65,8 @@ func (a *adoption) prepareNodes() {
 		status.Allocatable = filled(status.Allocatable, status.Capacity)
 
 		outage := OutageKey(node)
-		// The first would evict pods minutes into the run. The second is the scheduler's to set.
+		// An outage's NoExecute taint would evict pods minutes into the run, and the autoscaler signal is for
+		// the simulated scheduler to set.
 		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t v1.Taint) bool { return IsOutage(t) || t.Key == wellknown.FullTaint })
 		if outage != "" {
 			down = append(down, node.Name)
@@ -86,7 +87,8 @@ func filled(resources, defaults v1.ResourceList) v1.ResourceList {
 	return result
 }
 
-// prepareNamespaces comes last, and also cuts Services down to the selector that the scheduler reads.
+// prepareNamespaces adds the missing namespaces, so it must run after all other objects are added. It also cuts
+// Services down to the selector, which is all that the scheduler reads.
 func (a *adoption) prepareNamespaces() {
 	a.Services = slices.DeleteFunc(a.Services, func(s *v1.Service) bool { return len(s.Spec.Selector) == 0 })
 	for _, service := range a.Services {
@@ -99,15 +101,16 @@ func (a *adoption) prepareNamespaces() {
 		}
 	}
 	for _, namespace := range a.Namespaces {
-		// The exemptions and webhooks that got its pods admitted are not here.
+		// Pod security is not enforced, because the exemptions and webhooks that got the namespace's pods
+		// admitted are missing here.
 		delete(namespace.Labels, "pod-security.kubernetes.io/enforce")
 		namespace.Spec.Finalizers = []v1.FinalizerName{v1.FinalizerKubernetes}
 		namespace.Status = v1.NamespaceStatus{Phase: v1.NamespaceActive}
 	}
 }
 
-// inferClasses makes the classes without which admission would refuse a pod's replacement. Pods come
-// first, since admission wrote the class's values into them.
+// inferClasses makes the missing PriorityClasses and RuntimeClasses, without which admission would refuse a
+// pod's replacement. It looks at pods before templates, since admission wrote the class's values into the pods.
 func (a *adoption) inferClasses() {
 	isSystem := func(name string) bool { return strings.HasPrefix(name, scheduling.SystemPriorityClassPrefix) }
 	a.PriorityClasses = slices.DeleteFunc(a.PriorityClasses, func(c *schedulingv1.PriorityClass) bool { return isSystem(c.Name) })

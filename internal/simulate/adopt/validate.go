@@ -18,8 +18,8 @@ import (
 	"evenkeel.dev/evenkeel/internal/snapshot"
 )
 
-// Validate refuses an object that no cluster could have held, as after a slip in editing a snapshot.
-// No API server sees a snapshot's objects before the controllers do.
+// Validate refuses an object that no cluster could have held, as after a mistake in editing a snapshot. It is
+// needed because a snapshot is written straight to etcd, past the API server's validation.
 func Validate(object snapshot.Object) error {
 	switch o := object.(type) {
 	case *v1.Pod:
@@ -46,14 +46,16 @@ func Validate(object snapshot.Object) error {
 }
 
 func validatePod(external *v1.Pod) error {
-	// Validation would otherwise settle on false for the whole process, its API server included.
+	// Privileged pods are allowed. The first validation fixes this setting for the whole process, API server
+	// included, and its default is false.
 	capabilities.Setup(true, 0)
 	var pod core.Pod
 	if err := corev1.Convert_v1_Pod_To_core_Pod(external, &pod, nil); err != nil {
 		return err
 	}
 	pod.Spec.EphemeralContainers = nil
-	// With the pod as its own predecessor, what an older version accepted still passes.
+	// The pod is validated as an update of itself, so that what an older version of Kubernetes accepted still
+	// passes.
 	options := podutil.GetValidationOptionsFromPodSpecAndMeta(&pod.Spec, &pod.Spec, &pod.ObjectMeta, &pod.ObjectMeta)
 	options.ResourceIsPod = true
 	meta := metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, Labels: pod.Labels}

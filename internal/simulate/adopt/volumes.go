@@ -44,18 +44,19 @@ func NewVolume(claim *v1.PersistentVolumeClaim, class *storagev1.StorageClass, n
 	if len(class.Provisioner) <= validation.DNS1123LabelMaxLength && len(validation.IsDNS1123Subdomain(class.Provisioner)) == 0 {
 		volume.Spec.CSI.Driver = class.Provisioner
 	}
-	if terms := reach(claim, class, node); len(terms) > 0 {
+	if terms := volumeAffinity(claim, class, node); len(terms) > 0 {
 		volume.Spec.NodeAffinity = &v1.VolumeNodeAffinity{Required: &v1.NodeSelector{NodeSelectorTerms: terms}}
 	}
 	return volume
 }
 
-func reach(claim *v1.PersistentVolumeClaim, class *storagev1.StorageClass, node *v1.Node) []v1.NodeSelectorTerm {
+func volumeAffinity(claim *v1.PersistentVolumeClaim, class *storagev1.StorageClass, node *v1.Node) []v1.NodeSelectorTerm {
 	in := func(key string, values ...string) v1.NodeSelectorRequirement {
 		return v1.NodeSelectorRequirement{Key: key, Operator: v1.NodeSelectorOpIn, Values: values}
 	}
 	key := v1.LabelTopologyZone
-	// Such as rancher.io/local-path, the default of kind and k3s, and topolvm.io.
+	// Some provisioners tie a volume to one node, such as topolvm.io and rancher.io/local-path, the default of
+	// kind and k3s.
 	if strings.Contains(class.Provisioner, "local") || strings.Contains(class.Provisioner, "lvm") {
 		key = v1.LabelHostname
 	}
@@ -90,8 +91,8 @@ func standInClaimSpec() v1.PersistentVolumeClaimSpec {
 	}
 }
 
-// prepareVolumes makes the claims and volumes that running pods must have had, while the pods still
-// show where these are.
+// prepareVolumes infers the claims and volumes that running pods must have had. It must run while the pods still
+// have their nodes, which show where the volumes are.
 func (a *adoption) prepareVolumes(replace bool) {
 	users := a.claimUsers(replace)
 	a.inferClaims(users)

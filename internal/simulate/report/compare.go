@@ -35,7 +35,7 @@ const (
 	measureOverCap   = "nodesOverCap"
 )
 
-// difference is a number on which the runs disagree. Which node got a pod is none, nor is a skew
+// difference is a number on which the runs disagree. Which node got a pod does not count as one, nor does a skew
 // within maxSkew, since a scheduler breaks ties by chance.
 type difference struct {
 	Step string `json:"step"`
@@ -65,7 +65,7 @@ func compare(report Report) []comparison {
 			s.rows[j].differs = len(found) > 0
 			s.differences = append(s.differences, found...)
 		}
-		overCap := each(s.runs, func(step Step) int { return count(step.Nodes, Node.overCap) })
+		overCap := each(s.runs, func(step Step) int { return countFunc(step.Nodes, Node.overCap) })
 		if d := (difference{Step: s.name, Measure: measureOverCap, Values: overCap}); d.size() > 0 {
 			s.differences = append(s.differences, d)
 		}
@@ -97,14 +97,15 @@ func (r row) differences(step string) []difference {
 	}
 	note(difference{Measure: measurePending}, func(w Workload) int { return w.Pending })
 	note(difference{Measure: measurePreempted}, func(w Workload) int { return w.Preempted })
-	// Where the runs have as many pods in all, the pending ones have said it.
+	// If the runs have the same number of pods in all, a difference in bound pods only repeats the one in
+	// pending pods.
 	if totals := each(r.cells, func(w Workload) int { return w.Bound + w.Pending }); slices.Min(totals) != slices.Max(totals) {
 		note(difference{Measure: measureBound}, func(w Workload) int { return w.Bound })
 	}
 	for _, c := range r.constraints() {
 		// A run that lacks the constraint, as another config's default, has no skew to compare.
-		measured := count(r.cells, func(w Workload) bool { _, ok := w.measured(c); return ok })
-		exceeded := count(r.cells, func(w Workload) bool { s, _ := w.measured(c); return s.exceeded() })
+		measured := countFunc(r.cells, func(w Workload) bool { _, ok := w.measured(c); return ok })
+		exceeded := countFunc(r.cells, func(w Workload) bool { s, _ := w.measured(c); return s.exceeded() })
 		if measured == len(r.cells) && exceeded > 0 {
 			d := difference{Measure: measureSkew, TopologyKey: c.TopologyKey, MaxSkew: c.MaxSkew}
 			note(d, func(w Workload) int { s, _ := w.measured(c); return s.Skew })
@@ -126,7 +127,8 @@ func (r row) constraints() []Spread {
 	return all.Spread
 }
 
-// measured finds the constraint of c by the two fields that a pod may not repeat.
+// measured returns the workload's measure of the constraint c. A pod's constraints are unique by topologyKey and
+// whenUnsatisfiable.
 func (w Workload) measured(c Spread) (Spread, bool) {
 	for _, s := range w.Spread {
 		if s.TopologyKey == c.TopologyKey && s.WhenUnsatisfiable == c.WhenUnsatisfiable {
@@ -230,7 +232,7 @@ func each[T, U any](items []T, f func(T) U) []U {
 	return results
 }
 
-func count[T any](items []T, f func(T) bool) int {
+func countFunc[T any](items []T, f func(T) bool) int {
 	n := 0
 	for _, item := range items {
 		if f(item) {

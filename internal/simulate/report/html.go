@@ -54,8 +54,8 @@ func WriteHTML(w io.Writer, report Report) error {
 	})
 }
 
-// hashSource names text in a content security policy. A browser hashes it with LF for CRLF, which a
-// checkout on Windows may have put in.
+// hashSource returns the hash by which a content security policy allows an inline script or style. A browser
+// turns CRLF, which a checkout on Windows may have put in, into LF before it hashes.
 func hashSource(text string) string {
 	sum := sha256.Sum256([]byte(strings.ReplaceAll(text, "\r\n", "\n")))
 	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"

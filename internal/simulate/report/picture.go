@@ -8,8 +8,8 @@ import (
 	"evenkeel.dev/evenkeel/internal/cli/output"
 )
 
-// picture is the report as the page's script reads it. It has every judgement and sentence ready, so
-// that the page and the table cannot disagree, and refers to a workload by its index, to stay small.
+// picture is the data that the HTML page's script draws. Its rankings and sentences are made here, so that the
+// page and the table cannot disagree. It refers to a workload by its index, to stay small.
 type picture struct {
 	Schedulers []string `json:"schedulers"`
 	// Workloads has the most interesting first, since those get the clearest colours.

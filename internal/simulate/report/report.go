@@ -27,7 +27,7 @@ func (r Report) Pending() []int {
 	return pending
 }
 
-// Run is one scheduler's way through the steps.
+// Run is the outcome of each step under one scheduler.
 type Run struct {
 	Scheduler string `json:"scheduler"`
 	Steps     []Step `json:"steps"`

@@ -46,7 +46,7 @@ func WriteTable(w io.Writer, report Report) error {
 	return err
 }
 
-// heading leaves the case of a file's name alone.
+// heading returns a scheduler's column heading in capitals, unless it is the name of a config file.
 func heading(scheduler string) string {
 	if strings.ContainsFunc(scheduler, func(r rune) bool { return !unicode.IsLower(r) }) {
 		return scheduler
@@ -140,11 +140,11 @@ func describeSkew(w Workload, c Spread) string {
 	}
 }
 
-// capLines has a line if the step changed how many nodes are at or over their cap.
+// capLines returns a line if the step changed how many nodes are at or over their cap, and otherwise none.
 func capLines(before, after comparison) [][]string {
 	full := func(step Step) string {
-		at := count(step.Nodes, func(n Node) bool { return n.Pods == n.Cap })
-		return cmp.Or(amounts(amount{at, "at cap"}, amount{count(step.Nodes, Node.overCap), "OVER cap"}), "all below cap")
+		at := countFunc(step.Nodes, func(n Node) bool { return n.Pods == n.Cap })
+		return cmp.Or(amounts(amount{at, "at cap"}, amount{countFunc(step.Nodes, Node.overCap), "OVER cap"}), "all below cap")
 	}
 	cells := each(after.runs, full)
 	if slices.Equal(each(before.runs, full), cells) {

@@ -9,7 +9,7 @@ import (
 
 const lineWidth = 80
 
-// topology shortens the keys that everybody knows.
+// topology returns the short name of a well-known topology key, and any other key as it is.
 func topology(key string) string {
 	switch key {
 	case "kubernetes.io/hostname":

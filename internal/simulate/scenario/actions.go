@@ -99,7 +99,8 @@ func takeAnnotation(u *unstructured.Unstructured, key string) (string, bool) {
 	return strings.TrimSpace(fmt.Sprint(value)), true
 }
 
-// actionFor also writes into u the fields that a shorthand stands for.
+// actionFor returns the action for a manifest. For a shorthand such as cordon, it also writes into u the fields
+// that the shorthand stands for.
 func (l *loader) actionFor(u *unstructured.Unstructured, d directive) (Action, error) {
 	switch {
 	case slices.Contains(nodeActions, d.action) && !IsNode(u):
@@ -123,13 +124,13 @@ func (l *loader) actionFor(u *unstructured.Unstructured, d directive) (Action, e
 	}
 	// Without its selector a workload is never a whole manifest, so it can only be meant as a patch.
 	if _, whole, _ := unstructured.NestedFieldNoCopy(u.Object, "spec", "selector"); !whole && u.GetAPIVersion() == "apps/v1" {
-		if !l.census.has(KeyOf(u)) {
+		if !l.inventory.has(KeyOf(u)) {
 			return "", fmt.Errorf("spec.selector is not set, and no step before it makes one of that name in namespace %q to change", u.GetNamespace())
 		}
 		return Patch, nil
 	}
-	// The same goes for one without its template.
-	if _, whole, _ := unstructured.NestedFieldNoCopy(u.Object, "spec", "template"); !whole && u.GetAPIVersion() == "apps/v1" && l.census.has(KeyOf(u)) {
+	// An existing workload without its template is meant as a patch too.
+	if _, whole, _ := unstructured.NestedFieldNoCopy(u.Object, "spec", "template"); !whole && u.GetAPIVersion() == "apps/v1" && l.inventory.has(KeyOf(u)) {
 		return Patch, nil
 	}
 	return Apply, nil

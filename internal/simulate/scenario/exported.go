@@ -16,11 +16,11 @@ import (
 	"evenkeel.dev/evenkeel/internal/snapshot"
 )
 
-// unread are the kinds that a simulation has no use for.
-var unread = []snapshot.Kind{snapshot.ControllerRevisions, snapshot.Autoscalers, snapshot.Leases, snapshot.VolumeAttachments, snapshot.DeviceTaintRules}
+// unusedKinds are not read from a live cluster, because a simulation has no use for them.
+var unusedKinds = []snapshot.Kind{snapshot.ControllerRevisions, snapshot.Autoscalers, snapshot.Leases, snapshot.VolumeAttachments, snapshot.DeviceTaintRules}
 
 func (l *loader) clusterStep() (Step, error) {
-	kinds := slices.DeleteFunc(snapshot.Kinds(), func(kind snapshot.Kind) bool { return slices.Contains(unread, kind) })
+	kinds := slices.DeleteFunc(snapshot.Kinds(), func(kind snapshot.Kind) bool { return slices.Contains(unusedKinds, kind) })
 	c, err := l.ReadCluster(kinds...)
 	if err != nil {
 		return Step{}, err
@@ -38,7 +38,7 @@ func (l *loader) clusterStep() (Step, error) {
 	if len(forbidden) > 0 {
 		step.Notes = append(step.Notes, "not allowed to list, so left out: "+strings.Join(forbidden, ", "))
 	}
-	if err := errors.Join(l.addSnapshot(&step, c), l.census.checkDaemons()); err != nil {
+	if err := errors.Join(l.addSnapshot(&step, c), l.inventory.checkDaemons()); err != nil {
 		return Step{}, fmt.Errorf("the cluster: %w", err)
 	}
 	return step, nil
@@ -54,12 +54,12 @@ func (l *loader) takeSnapshot(step *Step, f *file) ([]item, error) {
 		switch {
 		case it.exported == nil:
 			rest = append(rest, it)
-		case !l.census.has(adopt.KeyOf(it.exported)) && (isPod || !l.census.uids.Has(it.exported.GetUID())):
+		case !l.inventory.has(adopt.KeyOf(it.exported)) && (isPod || !l.inventory.uids.Has(it.exported.GetUID())):
 			if !isPod {
 				if err := adopt.Validate(it.exported); err != nil {
 					return nil, it.Wrap(err)
 				}
-			} else if l.census.uids.Has(it.exported.GetUID()) {
+			} else if l.inventory.uids.Has(it.exported.GetUID()) {
 				it.exported.SetUID("")
 			}
 			objects = append(objects, it.exported)
@@ -113,18 +113,18 @@ func (l *loader) takeSurroundings(items []item, owners sets.Set[adopt.Key]) (obj
 	return objects, rest, nil
 }
 
-// surroundings returns what it stands for if it belongs with the snapshot, and otherwise nothing.
+// surroundings returns the changes of a manifest that belongs with the snapshot, and nil for any other.
 func (l *loader) surroundings(it item, owners sets.Set[adopt.Key]) []Change {
 	if !simulated[it.Kind].inSnapshot || it.has(ActionAnnotation) || it.has(SelectorAnnotation) || it.has(LikeAnnotation) {
 		return nil
 	}
 	changes, err := l.changesOf(it)
-	isApart := func(change Change) bool {
+	comesLater := func(change Change) bool {
 		key := KeyOf(change.Unstructured)
-		return l.census.has(key) || PodSpecPath(change.Unstructured) != nil && !owners.Has(key)
+		return l.inventory.has(key) || PodSpecPath(change.Unstructured) != nil && !owners.Has(key)
 	}
-	// A manifest that needs the snapshot in place fails here, and has its turn afterwards.
-	if err != nil || slices.ContainsFunc(changes, isApart) {
+	// A manifest that refers to the snapshot's objects fails here. It is tried again once they are in place.
+	if err != nil || slices.ContainsFunc(changes, comesLater) {
 		return nil
 	}
 	return changes
@@ -134,8 +134,8 @@ func (l *loader) addSnapshot(step *Step, c *snapshot.Cluster) error {
 	if len(c.Nodes) > MaxNodes || len(c.Pods) > MaxPods {
 		return fmt.Errorf("has %d nodes and %d pods; the limits are %d and %d", len(c.Nodes), len(c.Pods), MaxNodes, MaxPods)
 	}
-	earlier := adopt.Earlier{Nodes: map[string]*v1.Node{}, Priorities: l.census.priorities, Has: l.census.has}
-	for name, known := range l.census.nodes {
+	earlier := adopt.Earlier{Nodes: map[string]*v1.Node{}, Priorities: l.inventory.priorities, Has: l.inventory.has}
+	for name, known := range l.inventory.nodes {
 		earlier.Nodes[name] = known.Node
 	}
 	if len(earlier.Nodes)+len(c.Nodes) == 0 && slices.ContainsFunc(c.Pods, func(pod *v1.Pod) bool { return pod.Spec.NodeName != "" }) {
@@ -147,7 +147,7 @@ func (l *loader) addSnapshot(step *Step, c *snapshot.Cluster) error {
 	}
 	step.Snapshot, step.Replaced, step.Notes = c, l.Replace, append(step.Notes, notes...)
 	for _, object := range adopt.Objects(c) {
-		if err := l.census.recordExported(object); err != nil {
+		if err := l.inventory.recordExported(object); err != nil {
 			return fmt.Errorf("%s %q: %w", adopt.KeyOf(object).Kind, object.GetName(), err)
 		}
 	}

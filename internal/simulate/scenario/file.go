@@ -73,14 +73,15 @@ func newItem(raw manifest.Raw) (item, error) {
 	return it, nil
 }
 
-// has reports whether the object may have that key. It saves parsing the many that have not.
+// has reports whether the key appears anywhere in the object's JSON. That saves parsing the many objects that
+// lack it.
 func (it item) has(key string) bool { return bytes.Contains(it.JSON, []byte(`"`+key+`"`)) }
 
 func (it item) hasDirective() bool { return slices.ContainsFunc(directives, it.has) }
 
-// joinParts finds a snapshot that was saved as one file for each kind, and moves its objects into
-// the first of the files that holds more than nodes and namespaces. Loaded apart, Deployments would
-// make pods before their own had arrived.
+// joinParts finds a snapshot that was saved as one file for each kind, and moves its objects into the first of
+// the files that holds more than nodes and namespaces. If the files were loaded one by one, a Deployment would
+// create new pods before its existing ones had arrived.
 func joinParts(files []*file) {
 	var first *file
 	seen := sets.New[string]()

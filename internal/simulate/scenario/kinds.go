@@ -60,7 +60,7 @@ const oldBudgets = "policy/v1beta1"
 // Key identifies an object.
 type Key = adopt.Key
 
-// KeyOf needs an object of a Change, which has the namespace that its kind calls for.
+// KeyOf returns the key of a Change's object, whose namespace has been set to suit its kind.
 func KeyOf(u *unstructured.Unstructured) Key { return adopt.KeyOf(u) }
 
 // IsNode reports whether u is a Node.
@@ -77,8 +77,8 @@ func PodSpecPath(u *unstructured.Unstructured) []string {
 	return nil
 }
 
-// isSimulated is false for the kinds that nothing in the simulation would act on, known or not. It
-// is an error for what looks like a slip in writing one that is simulated.
+// isSimulated reports whether the object is of a kind that the simulation acts on. It returns an error for what
+// looks like a typo in such a kind or its apiVersion.
 func isSimulated(raw manifest.Raw) (bool, error) {
 	version, err := schema.ParseGroupVersion(raw.APIVersion)
 	if err != nil {
@@ -95,7 +95,8 @@ func isSimulated(raw manifest.Raw) (bool, error) {
 		// The group of a custom resource has a dot.
 		return false, nil
 	case known && strings.HasPrefix(want.apiVersion, version.Group+"/") && strings.Contains(version.Group, "."):
-		// Such as the beta of a resource.k8s.io kind, which this API server does not serve.
+		// This is another version of a simulated kind, such as a resource.k8s.io beta, which the API server does
+		// not serve.
 		return false, nil
 	case known:
 		return false, fmt.Errorf("there is no such kind in apiVersion %q; use %s", raw.APIVersion, want.apiVersion)
@@ -103,15 +104,15 @@ func isSimulated(raw manifest.Raw) (bool, error) {
 		return false, nil
 	}
 	for _, name := range slices.Sorted(maps.Keys(simulated)) {
-		if isSlipFor(strings.ToLower(raw.Kind), strings.ToLower(name)) {
+		if isTypoOf(strings.ToLower(raw.Kind), strings.ToLower(name)) {
 			return false, fmt.Errorf("there is no such kind in apiVersion %q; did you mean %s?", raw.APIVersion, name)
 		}
 	}
 	return false, nil
 }
 
-// isSlipFor reports whether the words differ by one letter at most, or by two that changed places.
-func isSlipFor(a, b string) bool {
+// isTypoOf reports whether the words differ by one letter at most, or by two that changed places.
+func isTypoOf(a, b string) bool {
 	for a != "" && b != "" && a[0] == b[0] {
 		a, b = a[1:], b[1:]
 	}

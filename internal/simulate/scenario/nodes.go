@@ -74,13 +74,13 @@ func (l *loader) copyNode(u *unstructured.Unstructured, name string) error {
 	if name == "" {
 		return nil
 	}
-	known := l.census.nodes[name]
+	known := l.inventory.nodes[name]
 	if known == nil {
 		return fmt.Errorf("%s: there is no node %q", LikeAnnotation, name)
 	}
 	model := known.DeepCopy()
 	delete(model.Labels, v1.LabelHostname)
-	// These tell of the model's state, not of its kind.
+	// The node.kubernetes.io taints describe the model's present state, which a new node does not share.
 	model.Spec.Taints = slices.DeleteFunc(model.Spec.Taints, func(t v1.Taint) bool { return strings.HasPrefix(t.Key, "node.kubernetes.io/") })
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(model)
 	if err != nil {

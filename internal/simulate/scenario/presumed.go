@@ -7,8 +7,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
-// PresumedManifest stands in for the last manifest of an object that came in a snapshot. It has the
-// fields that only an author sets and that bear on placement, so that the next manifest can remove them.
+// PresumedManifest returns what a three-way merge should take as the last applied manifest of an object that
+// came in a snapshot. It has the fields that only an author sets and that bear on placement, so that the next
+// manifest can remove them.
 func PresumedManifest(stored, next *unstructured.Unstructured) ([]byte, error) {
 	path, keys := []string{"spec"}, []string{"minAvailable", "maxUnavailable"}
 	isWorkload := len(PodSpecPath(stored)) > 1

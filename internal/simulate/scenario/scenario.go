@@ -1,5 +1,13 @@
-// Package scenario turns the arguments of `evenkeel simulate` into checked steps. It finds every
-// fault that can be found without an API server.
+// Package scenario turns the arguments of `evenkeel simulate` into checked steps. It finds every fault that can
+// be found without an API server.
+//
+// Its terms:
+//   - A step is one input file. The cluster runs until it is quiet after each.
+//   - An exported object was read out of a real cluster, as its UID or its owner shows. A step's exported
+//     objects form its snapshot, which is stored as it is. All other objects are manifests, and are
+//     applied.
+//   - A directive is an evenkeel.dev annotation that tells the simulator what to do with a manifest.
+//   - Surroundings are the objects that pods must find in place: nodes, classes, volumes and the like.
 package scenario
 
 import (
@@ -21,7 +29,7 @@ const Stdin = manifest.Stdin
 // ClusterStep is the name of the step that loads a live cluster.
 const ClusterStep = "cluster"
 
-// Action is what the simulator does with an object. The annotation has more, which come down to these.
+// Action is what the simulator does with an object. Each value of ActionAnnotation comes down to one of these.
 type Action string
 
 // The actions.
@@ -81,7 +89,7 @@ func (o Options) Load(args []string, stdin io.Reader) ([]Step, error) {
 	}
 	joinParts(files)
 
-	l := loader{Options: o, census: newCensus()}
+	l := loader{Options: o, inventory: newInventory()}
 	var steps []Step
 	if o.ReadCluster != nil {
 		step, err := l.clusterStep()
@@ -105,7 +113,7 @@ func (o Options) Load(args []string, stdin io.Reader) ([]Step, error) {
 
 type loader struct {
 	Options
-	census *census
+	inventory *inventory
 	// expanded is the size of what replicas and selectors have made of the manifests.
 	expanded int64
 	// generated counts the objects that were named from their generateName.

@@ -35,7 +35,7 @@ func (l *loader) newStep(f *file) (Step, error) {
 			return Step{}, it.Wrap(err)
 		}
 	}
-	if err := l.census.checkDaemons(); err != nil {
+	if err := l.inventory.checkDaemons(); err != nil {
 		return Step{}, fmt.Errorf("%s: %w", manifest.DisplayName(f.path), err)
 	}
 	if len(f.skipped) > 0 {
@@ -49,21 +49,21 @@ func (l *loader) add(step *Step, it item) error {
 	if err != nil {
 		return err
 	}
-	roomless := ""
+	withoutCPU := ""
 	for _, change := range changes {
-		isNew := !l.census.has(KeyOf(change.Unstructured))
-		if err := l.census.record(change); err != nil {
+		isNew := !l.inventory.has(KeyOf(change.Unstructured))
+		if err := l.inventory.record(change); err != nil {
 			return err
 		}
 		if err := validate(change, isNew); err != nil {
 			return err
 		}
 		if isNew && IsNode(change.Unstructured) && !hasCPU(change.Unstructured) {
-			roomless = cmp.Or(roomless, change.GetName())
+			withoutCPU = cmp.Or(withoutCPU, change.GetName())
 		}
 	}
-	if roomless != "" {
-		step.Notes = append(step.Notes, fmt.Sprintf("Node %q has no cpu under status.capacity or status.allocatable", roomless))
+	if withoutCPU != "" {
+		step.Notes = append(step.Notes, fmt.Sprintf("Node %q has no cpu under status.capacity or status.allocatable", withoutCPU))
 	}
 	step.Changes = append(step.Changes, changes...)
 	return nil
@@ -97,7 +97,7 @@ func (l *loader) changesOf(it item) ([]Change, error) {
 		if l.expanded += int64(len(names) * max(len(it.JSON), minNodeSize)); l.expanded > maxExpanded {
 			return nil, fmt.Errorf("with the steps before it, stands for more than the limit of %d MiB of nodes", maxExpanded>>20)
 		}
-		// Nodes with one hostname would be one spread domain.
+		// Each node gets its own hostname label, or all would be one spread domain.
 		unstructured.RemoveNestedField(u.Object, "metadata", "labels", v1.LabelHostname)
 	}
 
@@ -127,7 +127,7 @@ func (l *loader) parse(it item) (*unstructured.Unstructured, error) {
 		delete(u.Object, "status")
 	}
 	if selector, _, _ := unstructured.NestedMap(u.Object, "spec", "selector"); it.APIVersion == oldBudgets && len(selector) == 0 {
-		// In that version an empty selector chose no pod.
+		// In policy/v1beta1 an empty selector chose no pod, and in policy/v1 it chooses all.
 		unstructured.RemoveNestedField(u.Object, "spec", "selector")
 	}
 	return u, nil
@@ -142,7 +142,7 @@ func (l *loader) targets(u *unstructured.Unstructured, d directive) ([]string, e
 	u.SetNamespace(namespace)
 	switch {
 	case d.selector != nil:
-		names := l.census.selectNodes(d.selector)
+		names := l.inventory.selectNodes(d.selector)
 		if len(names) == 0 {
 			return nil, fmt.Errorf("%s: no node matches %q", SelectorAnnotation, d.selector)
 		}
@@ -166,10 +166,11 @@ func (l *loader) targets(u *unstructured.Unstructured, d directive) ([]string, e
 // declaredKinds come only from the input. A controller may make an object of any other kind.
 var declaredKinds = []string{"Node", "Deployment", "StatefulSet", "DaemonSet", "Job"}
 
-// complete fills in what a real cluster would, and takes out waiting.
+// complete fills in what a real cluster would, and drops minReadySeconds, which would only make the simulation
+// wait.
 func (l *loader) complete(change Change) error {
 	u := change.Unstructured
-	if change.Action != Apply && slices.Contains(declaredKinds, u.GetKind()) && !l.census.has(KeyOf(u)) {
+	if change.Action != Apply && slices.Contains(declaredKinds, u.GetKind()) && !l.inventory.has(KeyOf(u)) {
 		if namespace := u.GetNamespace(); namespace != "" {
 			return fmt.Errorf("not found: no step before it makes one of that name in namespace %q", namespace)
 		}
@@ -177,7 +178,7 @@ func (l *loader) complete(change Change) error {
 	}
 	switch {
 	case IsNode(u):
-		return completeNode(change, l.census.nodes[u.GetName()])
+		return completeNode(change, l.inventory.nodes[u.GetName()])
 	case u.GetKind() == "Service":
 		// The scheduler reads only the selector, and addresses from another cluster would be refused.
 		selector, _, _ := unstructured.NestedFieldNoCopy(u.Object, "spec", "selector")

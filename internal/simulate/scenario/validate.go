@@ -21,8 +21,8 @@ import (
 	"k8s.io/kubernetes/pkg/features"
 )
 
-// validate finds most of what the API server would refuse in a change, so that a slip in the last
-// step does not cost the wait for the others.
+// validate finds most of what the API server would refuse in a change, so that a mistake in the last step is
+// reported before the first one runs.
 func validate(change Change, isNew bool) error {
 	u := change.Unstructured
 	if change.Action != Apply && (change.Action != Patch || !IsNode(u)) {
@@ -49,7 +49,8 @@ func faultsOf(u *unstructured.Unstructured) (field.ErrorList, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Validation would otherwise settle on false for the whole process, its API server included.
+	// Privileged pods are allowed. The first validation fixes this setting for the whole process, API server
+	// included, and its default is false.
 	capabilities.Setup(true, 0)
 	switch o := object.(type) {
 	case *core.Node:
@@ -71,7 +72,7 @@ func faultsOf(u *unstructured.Unstructured) (field.ErrorList, error) {
 		}
 		return appsvalidation.ValidateStatefulSet(o, options, prepareTemplate(&o.Spec.Template)), nil
 	case *batch.Job:
-		// The rest needs the selector that the API server makes.
+		// Only a Job's template is validated, since the rest needs the selector that the API server generates.
 		options := prepareTemplate(&o.Spec.Template)
 		return append(metadataFaults(u), corevalidation.ValidatePodTemplateSpec(&o.Spec.Template, field.NewPath("spec", "template"), options)...), nil
 	case *policy.PodDisruptionBudget:

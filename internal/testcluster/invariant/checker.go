@@ -33,17 +33,18 @@ type Checker struct {
 	nodes      map[string][]nodeVersion
 	budgets    map[types.UID]*policyv1.PodDisruptionBudget
 	departed   []*pod // in the order in which they left
-	debts      []debt
+	suspects   []suspectBind
 	violations []string
 }
 
 type pod struct {
 	*v1.Pod
-	// These say when it was created, got its node, and began to terminate. 0 is not yet.
+	// created, bound and left are the numbers of the writes at which the pod was created, got its node, and
+	// began to terminate. 0 means not yet.
 	created, bound, left int
-	// nodesSeen is the checker's, as of the pod's creation.
+	// nodesSeen is the value of Checker.nodesSeen when the pod was created.
 	nodesSeen int
-	// interrupted says that a bind of it may have been decided and never stored.
+	// interrupted is true if a bind of the pod may have been decided and never stored.
 	interrupted bool
 }
 
@@ -129,12 +130,12 @@ func (c *Checker) Pending() (count int) {
 // Violations returns what has gone wrong since the last call. No bind may be under way.
 func (c *Checker) Violations() []string {
 	found := c.violations
-	for _, d := range c.debts {
-		if !c.paid(d) {
+	for _, d := range c.suspects {
+		if !c.excused(d) {
 			found = append(found, d.violation)
 		}
 	}
-	c.violations, c.debts = nil, nil
+	c.violations, c.suspects = nil, nil
 	return found
 }
 
@@ -181,7 +182,7 @@ func (c *Checker) checkEviction(victim *pod) {
 	}
 }
 
-// podsOn includes the terminating pods, which still take room.
+// podsOn returns the pods on a node, with the terminating ones, which still take room.
 func (c *Checker) podsOn(node string) (pods []*pod) {
 	for _, p := range c.pods {
 		if p.Spec.NodeName == node {

@@ -9,9 +9,9 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// A debt is a bind that passes maxSkew unless the scheduler was counting binds that it had sent, and
-// that were not yet stored. Binds run side by side, so only later history can tell.
-type debt struct {
+// suspectBind is a bind that exceeds maxSkew, unless the scheduler was counting binds that it had sent and that
+// were not yet stored. Binds run in parallel, so only later history can tell.
+type suspectBind struct {
 	violation string
 	key       string
 	// short says how many more pods each domain needs.
@@ -20,13 +20,15 @@ type debt struct {
 	unbound []*pod
 }
 
-// counts follows Kubernetes, for which an empty selector counts no pod.
+// counts reports whether a constraint of one pod counts the other. As in Kubernetes, an empty selector counts no
+// pod.
 func counts(constraint v1.TopologySpreadConstraint, of, other *pod) bool {
 	selector := constraint.LabelSelector
 	return selector != nil && len(selector.MatchLabels)+len(selector.MatchExpressions) > 0 && selects(of.Namespace, selector, other.Pod)
 }
 
-// domainOf also answers for a node that is gone. A node keeps its topology labels.
+// domainOf returns a node's value for a topology key, even if the node is gone. It assumes that the label never
+// changes.
 func (c *Checker) domainOf(node, key string) string {
 	if versions := c.nodes[node]; len(versions) > 0 {
 		return versions[0].node.Labels[key]
@@ -40,7 +42,7 @@ func (c *Checker) checkSpread(p *pod, constraint v1.TopologySpreadConstraint) {
 	inEveryView := func(node string, holds func(*v1.Node, *v1.Pod) bool) bool {
 		return !slices.ContainsFunc(c.views(node, p), func(view *v1.Node) bool { return !holds(view, p.Pod) })
 	}
-	d := debt{key: constraint.TopologyKey, short: map[string]int{}}
+	d := suspectBind{key: constraint.TopologyKey, short: map[string]int{}}
 	own, here, most := c.domainOf(p.Spec.NodeName, d.key), 0, map[string]int{}
 	for _, other := range c.aliveSince(p.created) {
 		if !counts(constraint, p, other) {
@@ -64,7 +66,7 @@ func (c *Checker) checkSpread(p *pod, constraint v1.TopologySpreadConstraint) {
 	}
 	if len(d.short) > 0 {
 		d.violation = fmt.Sprintf("%s passed maxSkew %d over %s as pod %d of %q; the others had %v", p.Name, constraint.MaxSkew, d.key, here, own, most)
-		c.debts = append(c.debts, d)
+		c.suspects = append(c.suspects, d)
 	}
 }
 
@@ -80,22 +82,22 @@ func (c *Checker) aliveSince(then int) []*pod {
 	return pods
 }
 
-// paid credits each unbound pod to the domain that it went to. One whose bind may have been lost can
-// have been meant for any.
-func (c *Checker) paid(d debt) bool {
-	owed := 0
+// excused reports whether the binds that were in flight make up for a suspect bind. Each pod counts for the
+// domain that it went to. A pod whose bind may have been lost counts for any domain.
+func (c *Checker) excused(d suspectBind) bool {
+	missing := 0
 	short := maps.Clone(d.short)
 	for _, p := range d.unbound {
 		if p.interrupted || p.bound == 0 && p.left != 0 {
-			owed--
+			missing--
 		} else if p.bound != 0 {
 			short[c.domainOf(p.Spec.NodeName, d.key)]--
 		}
 	}
 	for _, pods := range short {
-		owed += max(0, pods)
+		missing += max(0, pods)
 	}
-	return owed <= 0
+	return missing <= 0
 }
 
 // spreadAllows reports whether a constraint now lets p onto a node.

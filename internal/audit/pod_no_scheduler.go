@@ -17,19 +17,19 @@ import (
 )
 
 const (
-	// minLeaseDuration leaves time for a failover.
+	// minLeaseDuration is the least time for which a lease counts as held. It leaves room for a failover.
 	minLeaseDuration = time.Minute
 	// longSilence is how long a scheduler that is known to exist may leave a pod without any answer.
 	longSilence = 2 * time.Minute
 )
 
-// schedulerTrace is what the cluster shows of one scheduler name. A lease is only one sign of life,
-// since a scheduler may hold it under any name, or run without one.
-type schedulerTrace struct {
-	// answered counts the pods that it has bound or refused, and lastAnswer is when it last did.
+// schedulerActivity is the evidence that a scheduler of some name runs. A lease alone cannot decide it, since a
+// scheduler may hold one under any name, or run without one.
+type schedulerActivity struct {
+	// answered counts the pods that the scheduler has answered, and lastAnswer is when it last did.
 	answered   int
 	lastAnswer latest
-	// lease is the most recently renewed of those that are likely to be its own.
+	// lease is the most recently renewed of the leases whose name suggests this scheduler, or nil.
 	lease *coordinationv1.Lease
 }
 
@@ -37,30 +37,30 @@ func isAnswered(pod *v1.Pod) bool {
 	return pod.Spec.NodeName != "" || pod.Status.NominatedNodeName != "" || scheduledCondition(pod) != nil
 }
 
-func (a *auditor) traceSchedulers() map[string]*schedulerTrace {
-	traces := map[string]*schedulerTrace{v1.DefaultSchedulerName: {}}
+func (a *auditor) schedulerActivities() map[string]*schedulerActivity {
+	activities := map[string]*schedulerActivity{v1.DefaultSchedulerName: {}}
 	for _, pod := range a.Pods {
 		name := schedulerOf(pod)
-		if traces[name] == nil {
-			traces[name] = &schedulerTrace{}
+		if activities[name] == nil {
+			activities[name] = &schedulerActivity{}
 		}
 		if snapshot.IsStatic(pod) || !isAnswered(pod) {
 			continue
 		}
-		traces[name].answered++
+		activities[name].answered++
 		if condition := scheduledCondition(pod); condition != nil {
-			traces[name].lastAnswer.see(condition.LastTransitionTime.Time)
+			activities[name].lastAnswer.see(condition.LastTransitionTime.Time)
 		}
 	}
-	for name, trace := range traces {
+	for name, activity := range activities {
 		names := a.profiles.leaseNames(name)
 		for _, lease := range a.Leases {
-			if lease.Namespace != v1.NamespaceNodeLease && slices.Contains(names, lease.Name) && (trace.lease == nil || renewalOf(lease).After(renewalOf(trace.lease))) {
-				trace.lease = lease
+			if lease.Namespace != v1.NamespaceNodeLease && slices.Contains(names, lease.Name) && (activity.lease == nil || renewalOf(lease).After(renewalOf(activity.lease))) {
+				activity.lease = lease
 			}
 		}
 	}
-	return traces
+	return activities
 }
 
 func renewalOf(lease *coordinationv1.Lease) time.Time {
@@ -80,11 +80,11 @@ func (a *auditor) isHeld(lease *coordinationv1.Lease) bool {
 }
 
 func (a *auditor) podNoScheduler(ctx context.Context, r *recorder) {
-	traces := a.traceSchedulers()
+	activities := a.schedulerActivities()
 	missing, doubtful := a.Missing[snapshot.Leases], a.Live != nil
 	deadline := time.Now().Add(answerTime)
 	for _, pod := range a.waiting {
-		absent, evidence := a.isAbsent(pod, traces[schedulerOf(pod)])
+		absent, evidence := a.isAbsent(pod, activities[schedulerOf(pod)])
 		created := pod.CreationTimestamp.Time
 		switch {
 		case !absent:
@@ -110,16 +110,16 @@ func (a *auditor) podNoScheduler(ctx context.Context, r *recorder) {
 		if !created.IsZero() && !a.within(time.Minute, created) {
 			waited = "It has waited " + a.age(created)
 		}
-		r.find(Critical, podRef(pod), fmt.Sprintf("%s for the scheduler %q, which nobody runs: %s.", waited, schedulerOf(pod), evidence), a.findScheduler(pod, traces))
+		r.find(Critical, podRef(pod), fmt.Sprintf("%s for the scheduler %q, which nobody runs: %s.", waited, schedulerOf(pod), evidence), a.reassignScheduler(pod, activities))
 	}
 	if missing != nil && doubtful {
 		r.skipMissing(snapshot.Leases, missing)
 	}
 }
 
-// isAbsent reports whether the pod's scheduler is surely not running. Evidence without that
-// verdict is too weak for it, and no evidence means that the scheduler shows a sign of life.
-func (a *auditor) isAbsent(pod *v1.Pod, t *schedulerTrace) (absent bool, evidence string) {
+// isAbsent reports whether the pod's scheduler is surely not running, and why. If absent is false, evidence is
+// either a doubt that is too weak for a finding, or empty for a scheduler that runs.
+func (a *auditor) isAbsent(pod *v1.Pod, t *schedulerActivity) (absent bool, evidence string) {
 	if t.lease != nil {
 		renewed, lease := renewalOf(t.lease), "its lease "+t.lease.Namespace+"/"+t.lease.Name
 		switch {
@@ -146,14 +146,14 @@ func (a *auditor) isAbsent(pod *v1.Pod, t *schedulerTrace) (absent bool, evidenc
 	case t.answered == 0 && !stock:
 		return true, "no pod has been bound or refused under that name" + noLease
 	}
-	// A scheduler holds a pod back in silence while it waits for its claims or its group.
+	// A running scheduler leaves a pod unanswered while the pod waits for its resource claims or its pod group.
 	mayBeHeld := len(pod.Spec.ResourceClaims) > 0 || pod.Spec.SchedulingGroup != nil
 	absent = !mayBeHeld && !created.IsZero() && !a.within(longSilence, created) && (leasesRead || !stock)
 	return absent, "no pod has been bound or refused under that name since this one was created" + noLease
 }
 
-// findScheduler returns the fix that hands the pod to a scheduler that runs.
-func (a *auditor) findScheduler(pod *v1.Pod, traces map[string]*schedulerTrace) string {
+// reassignScheduler returns the fix that hands the pod to a scheduler that runs.
+func (a *auditor) reassignScheduler(pod *v1.Pod, activities map[string]*schedulerActivity) string {
 	name := schedulerOf(pod)
 	if name == v1.DefaultSchedulerName {
 		return lines(comment("Find out why kube-scheduler is down:"),
@@ -161,9 +161,9 @@ func (a *auditor) findScheduler(pod *v1.Pod, traces map[string]*schedulerTrace) 
 			output.Kubectl("logs", "-n", "kube-system", "-l", "component=kube-scheduler", "--tail=50"))
 	}
 	other := v1.DefaultSchedulerName
-	if stock := traces[other]; stock.answered == 0 && (stock.lease == nil || !a.isHeld(stock.lease)) {
-		for _, candidate := range slices.Sorted(maps.Keys(traces)) {
-			if t := traces[candidate]; candidate != name && (t.lease == nil && t.answered > 0 || t.lease != nil && a.isHeld(t.lease)) {
+	if stock := activities[other]; stock.answered == 0 && (stock.lease == nil || !a.isHeld(stock.lease)) {
+		for _, candidate := range slices.Sorted(maps.Keys(activities)) {
+			if t := activities[candidate]; candidate != name && (t.lease == nil && t.answered > 0 || t.lease != nil && a.isHeld(t.lease)) {
 				other = candidate
 				break
 			}

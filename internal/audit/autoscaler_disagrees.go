@@ -14,7 +14,8 @@ import (
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
 
-// strandedPods are a workload's pods for which an autoscaler sees room. cause is that of the first.
+// strandedPods are a workload's Pending pods for which an autoscaler sees room, and so adds no node. cause
+// explains the first of them.
 type strandedPods struct {
 	pods  []*v1.Pod
 	cause *spread.Disagreement
@@ -52,14 +53,15 @@ func (a *auditor) autoscalerDisagrees(ctx context.Context, r *recorder) {
 	}
 }
 
-// mayDisagree is false for the stock scheduler's pods, since that counts as autoscalers do. The
-// admission policy marks only Evenkeel's pods, whatever their scheduler is called.
+// mayDisagree reports whether the pod's scheduler can count a hard spread differently from an autoscaler. Only
+// Evenkeel can. The admission policy's annotation marks its pods under any scheduler name.
 func (a *auditor) mayDisagree(pod *v1.Pod) bool {
 	return slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, spread.HonorsTaintsHard) &&
 		(a.profiles.serve(pod) || metav1.HasAnnotation(pod.ObjectMeta, wellknown.DefaultedTaintsPolicyAnnotation))
 }
 
-// reconcileCounts returns the fix. It offers Ignore only where that would block no pod today.
+// reconcileCounts returns the fix that makes both count alike. It offers nodeTaintsPolicy: Ignore only where
+// that would block no pod today.
 func (a *auditor) reconcileCounts(w *workload, s *strandedPods) string {
 	d := s.cause
 	fix := comment(d.Remedy())

@@ -14,26 +14,26 @@ import (
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
 )
 
-// passingTaints are parts of the keys with which autoscalers and node agents mark a node that is
-// joining or leaving. Like those of an outage, they are not to be tolerated.
-var passingTaints = []string{
+// transientTaints are parts of the taint keys with which autoscalers and node agents mark a node that is joining
+// or leaving. A fix never suggests tolerating them.
+var transientTaints = []string{
 	"node.cloudprovider.kubernetes.io/", "cluster-autoscaler.kubernetes.io/", "ToBeDeletedByClusterAutoscaler",
 	"karpenter.sh/unregistered", "karpenter.sh/disrupted", "/agent-not-ready",
 }
 
-func isPassing(t v1.Toleration) bool {
-	return slices.ContainsFunc(passingTaints, func(part string) bool { return strings.Contains(t.Key, part) })
+func isTransient(t v1.Toleration) bool {
+	return slices.ContainsFunc(transientTaints, func(part string) bool { return strings.Contains(t.Key, part) })
 }
 
-func isLasting(t v1.Taint) bool { return !offline.IsOutage(t) && !isPassing(offline.TolerationOf(t)) }
+func isLasting(t v1.Taint) bool { return !offline.IsOutage(t) && !isTransient(offline.TolerationOf(t)) }
 
 func (a *auditor) podUntolerated(ctx context.Context, r *recorder) {
 	a.eachRefused(ctx, r, func(refused refusedPods) {
 		if slices.ContainsFunc(refused.nodes, refused.waitsForRoom) {
 			return
 		}
-		opening := refused.profile.Tolerations(ctx, refused.pods[0])
-		if opening == nil || opening.Outage || slices.ContainsFunc(opening.Tolerations, isPassing) {
+		needed := refused.profile.Tolerations(ctx, refused.pods[0])
+		if needed == nil || needed.Outage || slices.ContainsFunc(needed.Tolerations, isTransient) {
 			return
 		}
 		tainted := 0
@@ -47,11 +47,11 @@ func (a *auditor) podUntolerated(ctx context.Context, r *recorder) {
 			}
 		}
 		var taints []string
-		for _, t := range opening.Tolerations {
+		for _, t := range needed.Tolerations {
 			taints = append(taints, (&v1.Taint{Key: t.Key, Value: t.Value, Effect: t.Effect}).ToString())
 		}
 		message := fmt.Sprintf("It is Pending only for taints, which keep it off %d of %s. Tolerating %s is the smallest change, and opens %s: %s.",
-			tainted, phrase.Count(len(refused.nodes), "node"), strings.Join(taints, " and "), phrase.Count(len(opening.Nodes), "node"), few(opening.Nodes))
+			tainted, phrase.Count(len(refused.nodes), "node"), strings.Join(taints, " and "), phrase.Count(len(needed.Nodes), "node"), few(needed.Nodes))
 		var caution []string
 		if len(away) > 0 {
 			slices.Sort(away)
@@ -59,13 +59,13 @@ func (a *auditor) podUntolerated(ctx context.Context, r *recorder) {
 			caution = []string{comment("First bring back the nodes that are down or cordoned. Add this only if the pod belongs on the other nodes:")}
 		}
 		for _, pod := range refused.pods {
-			r.find(Critical, podRef(pod), message, lines(append(slices.Clip(caution), a.tolerate(pod, opening))...))
+			r.find(Critical, podRef(pod), message, lines(append(slices.Clip(caution), a.tolerate(pod, needed))...))
 		}
 	})
 }
 
-// waitsForRoom reports whether the pod may use the node, and only other pods are in its way. Such a
-// pod lacks room, and the spare room of a control plane or another team's pool is no cure for that.
+// waitsForRoom reports whether the pod may use the node, and only other pods are in its way. Such a pod needs
+// room, not a toleration that would send it to a control plane or to another team's pool.
 func (p refusedPods) waitsForRoom(node fwk.NodeInfo) bool {
 	lasting := func(status *fwk.Status) bool {
 		return status.Code() != fwk.Unschedulable && status.Plugin() != density.Name
@@ -74,15 +74,15 @@ func (p refusedPods) waitsForRoom(node fwk.NodeInfo) bool {
 }
 
 // tolerate returns the fix that adds the tolerations. They can be added to a pod that exists.
-func (a *auditor) tolerate(pod *v1.Pod, opening *offline.Opening) string {
-	fix := []string{podRef(pod).patch(appendTolerations("/spec", pod.Spec.Tolerations, opening.Tolerations)...)}
+func (a *auditor) tolerate(pod *v1.Pod, needed *offline.TolerationSet) string {
+	fix := []string{podRef(pod).patch(appendTolerations("/spec", pod.Spec.Tolerations, needed.Tolerations)...)}
 	if w := a.workloads.byPod[pod]; w != nil && w.hasTemplate() {
 		// Admission gives every pod two tolerations that its template lacks.
 		written := slices.DeleteFunc(slices.Clone(pod.Spec.Tolerations), func(t v1.Toleration) bool { return offline.IsOutage(v1.Taint{Key: t.Key}) })
 		if w.template != nil {
 			written = w.template.Spec.Tolerations
 		}
-		template := w.patch(appendTolerations("/spec/template/spec", written, opening.Tolerations)...)
+		template := w.patch(appendTolerations("/spec/template/spec", written, needed.Tolerations)...)
 		if w.kind == kindDeployment {
 			return template
 		}

@@ -33,8 +33,8 @@ type budget struct {
 func (a *auditor) criticalNoBudget(_ context.Context, r *recorder) {
 	caveat := ""
 	if missing := a.Missing[snapshot.Budgets]; missing != nil {
-		// Files cannot show that a kind was asked for and had no objects. Those with only nodes and
-		// pods were surely not meant to hold budgets.
+		// A file cannot show whether budgets were left out or the cluster had none. A file with only nodes and
+		// pods has surely left them out, and gives no findings.
 		r.skipMissing(snapshot.Budgets, missing)
 		if !errors.Is(missing, snapshot.ErrAbsent) || len(a.Deployments)+len(a.StatefulSets)+len(a.ReplicaSets)+len(a.PriorityClasses) == 0 {
 			return
@@ -54,7 +54,7 @@ func (a *auditor) criticalNoBudget(_ context.Context, r *recorder) {
 	}
 
 	for _, w := range a.workloads.sorted {
-		pod := w.specimen()
+		pod := w.samplePod()
 		if pod == nil || !w.keepsRunning(pod) {
 			continue
 		}
@@ -129,7 +129,7 @@ func createBudget(w *workload, replicas int, existing []budget) string {
 			fix = append(fix, podRef(pod).kubectl("label", selector))
 		}
 	}
-	// maxUnavailable needs an owner with a scale.
+	// The disruption controller can work out maxUnavailable only if the pods' owner has a scale subresource.
 	limit := "--max-unavailable=1"
 	if !w.hasTemplate() {
 		limit = "--min-available=" + strconv.Itoa(max(1, replicas-1))
@@ -145,11 +145,11 @@ func (w *workload) podSelector() string {
 	if selector, err := metav1.LabelSelectorAsSelector(w.selector); err == nil && selector.String() != "" {
 		return selector.String()
 	}
-	shared := maps.Clone(w.specimen().Labels)
+	shared := maps.Clone(w.samplePod().Labels)
 	maps.DeleteFunc(shared, func(key, value string) bool {
-		passing := strings.HasSuffix(key, appsv1.DefaultDeploymentUniqueLabelKey) || key == appsv1.ControllerRevisionHashLabelKey ||
+		perPod := strings.HasSuffix(key, appsv1.DefaultDeploymentUniqueLabelKey) || key == appsv1.ControllerRevisionHashLabelKey ||
 			key == appsv1.StatefulSetPodNameLabel || key == appsv1.PodIndexLabel || strings.HasPrefix(key, "topology.kubernetes.io/")
-		return passing || slices.ContainsFunc(w.pods, func(pod *v1.Pod) bool { return pod.Labels[key] != value })
+		return perPod || slices.ContainsFunc(w.pods, func(pod *v1.Pod) bool { return pod.Labels[key] != value })
 	})
 	return labels.Set(shared).String()
 }

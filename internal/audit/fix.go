@@ -49,7 +49,7 @@ func set[T any](path string, value T) string {
 	return toJSON(patchOp[T]{Op: "add", Path: path, Value: value})
 }
 
-// toJSON is for API types and plain values, which always encode.
+// toJSON encodes an API type or a plain value, which cannot fail.
 func toJSON[T any](value T) string {
 	text, _ := json.Marshal(value)
 	return string(text)
@@ -57,8 +57,8 @@ func toJSON[T any](value T) string {
 
 var shellSpecial = regexp.MustCompile(`[^A-Za-z0-9_./:,+=% -]`)
 
-// comment makes a line of prose for a fix. An interactive zsh takes # for a command, so the line
-// keeps no character that a shell acts on.
+// comment makes a line of prose for a fix. An interactive zsh does not treat # as a comment, so characters that
+// a shell would act on are replaced.
 func comment(text string) string { return "# " + shellSpecial.ReplaceAllString(text, "_") }
 
 func lines(all ...string) string { return strings.Join(all, "\n") }

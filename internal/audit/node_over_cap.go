@@ -39,12 +39,13 @@ func (a *auditor) nodeOverCap(_ context.Context, r *recorder) {
 		}
 		message := fmt.Sprintf("It holds %s, %d more than its cap of %d (set by %s). The kubelet allows %d.",
 			phrase.Count(len(pods), "pod"), len(pods)-limits.Cap, limits.Cap, limits.CapSource, node.Status.Allocatable.Pods().Value())
-		r.find(Warning, object, message, a.shed(node, len(pods), refusable))
+		r.find(Warning, object, message, a.evictSurplus(node, len(pods), refusable))
 	}
 }
 
-// shed returns the fix that brings a node down to its cap. It evicts only pods that a controller will replace.
-func (a *auditor) shed(node *v1.Node, held int, candidates []*v1.Pod) string {
+// evictSurplus returns the fix that brings a node down to its cap. It evicts only pods that a controller will
+// replace.
+func (a *auditor) evictSurplus(node *v1.Node, held int, candidates []*v1.Pod) string {
 	object, limit := ref{kind: kindNode, name: node.Name}, a.limits[node].Cap
 	candidates = slices.DeleteFunc(candidates, func(pod *v1.Pod) bool { return metav1.GetControllerOfNoCopy(pod) == nil })
 	slices.SortStableFunc(candidates, func(x, y *v1.Pod) int {

@@ -76,14 +76,15 @@ func kubeletFile(of, field, value string) string {
 		"apiVersion: kubelet.config.k8s.io/v1beta1", "kind: KubeletConfiguration", field+": "+value)
 }
 
-// isSingledOut reports whether a label holds the node below the highest cap in its group.
+// isSingledOut reports whether the node's own max-pods label gives it a lower cap than others in its group.
 func (a *auditor) isSingledOut(node *v1.Node) bool {
 	limit := a.limits[node].Cap
 	return node.Labels[wellknown.MaxPodsLabel] == strconv.Itoa(limit) && limit < a.groups[groupOf(node)].highestCap
 }
 
-// maxPodsFix returns the fix that gives the node's kubelet a limit. The setting reaches the node's
-// whole group, which one node's label must not cut down, and whose small nodes it may overload.
+// maxPodsFix returns the fix that sets maxPods on the node's kubelet. That setting reaches the node's whole
+// group. So a node that is singled out gets a fix of its own, and the fix warns of nodes that are too small for
+// the limit.
 func (a *auditor) maxPodsFix(node *v1.Node, limit int) string {
 	if a.isSingledOut(node) {
 		return kubeletFile("node "+node.Name+" alone", "maxPods", strconv.Itoa(limit))
@@ -96,10 +97,10 @@ func (a *auditor) maxPodsFix(node *v1.Node, limit int) string {
 	return fix
 }
 
-// nodeGroup is what differs between nodes that share a kubelet configuration.
+// nodeGroup sums up the nodes that share a kubelet configuration.
 type nodeGroup struct {
 	highestCap int
-	// smallest advertises the fewest pods.
+	// smallest is the node that advertises the fewest pods.
 	smallest *v1.Node
 }
 
@@ -118,7 +119,7 @@ func (a *auditor) nodeMaxPods(_ context.Context, r *recorder) {
 	groups := map[ref][]*v1.Node{}
 	for _, node := range a.Nodes {
 		advertised, known := node.Status.Allocatable[v1.ResourcePods]
-		// A cap of 0 closes a node for a while, and is nothing to give to a kubelet.
+		// A cap of 0 only closes a node for a while, so it is never suggested as maxPods.
 		if limit := a.limits[node].Cap; !known {
 			r.skipObject(ref{kind: kindNode, name: node.Name}, "its status has no allocatable pods")
 		} else if limit > 0 && advertised.Value() > int64(limit) && !isVirtual(node) {
@@ -174,8 +175,8 @@ func (a *auditor) nodeNoReservation(_ context.Context, r *recorder) {
 	}
 }
 
-// reservationFor is a starting point that grows with the node: 60m and 5m for each CPU, and 255Mi
-// and 11Mi for each pod. Neither is more than a quarter of the node.
+// reservationFor suggests a kubeReserved for the node: 60m plus 5m for each CPU, and 255Mi plus 11Mi for each
+// pod. Neither is more than a quarter of the node.
 func reservationFor(node *v1.Node, pods int) string {
 	capacity := node.Status.Capacity
 	milliCPU := min(60+5*cpusOf(node), capacity.Cpu().MilliValue()/4)

@@ -42,10 +42,10 @@ func (a *auditor) hpaHeadroom(ctx context.Context, r *recorder) {
 }
 
 func (a *auditor) checkHeadroom(ctx context.Context, r *recorder, h *autoscaler) error {
-	if h.target == nil || h.target.specimen() == nil {
+	if h.target == nil || h.target.samplePod() == nil {
 		return fmt.Errorf("neither its target %s nor a pod of it was found", h.targetRef.arg())
 	}
-	pod := h.target.specimen()
+	pod := h.target.samplePod()
 	if h.target.template != nil && metav1.GetControllerOfNoCopy(pod) == nil {
 		pod = h.target.fromTemplate()
 	}
@@ -63,8 +63,8 @@ func (a *auditor) checkHeadroom(ctx context.Context, r *recorder, h *autoscaler)
 		return err
 	}
 	blamesClaims := slices.ContainsFunc(room.Obstacles, func(o offline.Obstacle) bool { return slices.Contains(claimPlugins, o.Plugin) })
-	if gap := a.gapFor(pod); gap != "" && blamesClaims {
-		return errors.New(gap)
+	if missingData := a.missingClaimData(pod); missingData != "" && blamesClaims {
+		return errors.New(missingData)
 	}
 	if err := a.unknownRoom(); err != nil {
 		return err
@@ -89,7 +89,8 @@ func (a *auditor) checkHeadroom(ctx context.Context, r *recorder, h *autoscaler)
 	return nil
 }
 
-// describeObstacles starts with the nodes that the pod may use, which are the ones to add to.
+// describeObstacles lists why nodes refuse the next replica. Nodes that the pod may use come first, because
+// those are the kind to add.
 func describeObstacles(obstacles []offline.Obstacle) string {
 	var near, barred []string
 	for _, o := range obstacles {

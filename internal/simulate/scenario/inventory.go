@@ -28,14 +28,16 @@ const (
 	MaxPods  = 300_000
 )
 
-// A short file can name all the nodes again and again. Each time, each takes at least minNodeSize.
+// maxExpanded bounds the memory of what replicas and selectors expand to, since a short file can name all nodes
+// many times over. Each node counts as at least minNodeSize.
 const (
 	maxExpanded = 512 << 20
 	minNodeSize = 4 << 10
 )
 
-// census follows the cluster through the steps, as far as the input decides it.
-type census struct {
+// inventory tracks which objects exist after each step, as far as the input decides it. With it, limits and
+// references are checked before a cluster starts.
+type inventory struct {
 	// objects has the number of pods that each object asks for.
 	objects map[Key]int64
 	pods    int64
@@ -46,23 +48,23 @@ type census struct {
 	uids       sets.Set[types.UID]
 }
 
-func newCensus() *census {
-	return &census{
+func newInventory() *inventory {
+	return &inventory{
 		objects: map[Key]int64{}, daemons: map[Key]nodeaffinity.RequiredNodeAffinity{}, nodes: map[string]*knownNode{},
 		priorities: map[string]int32{}, uids: sets.New[types.UID](),
 	}
 }
 
-func (c *census) has(key Key) bool {
+func (c *inventory) has(key Key) bool {
 	_, ok := c.objects[key]
 	return ok
 }
 
-func (c *census) selectNodes(selector labels.Selector) []string {
+func (c *inventory) selectNodes(selector labels.Selector) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.nodes)), func(name string) bool { return !selector.Matches(labels.Set(c.nodes[name].Labels)) })
 }
 
-func (c *census) record(change Change) error {
+func (c *inventory) record(change Change) error {
 	u, key := change.Unstructured, KeyOf(change.Unstructured)
 	switch {
 	case change.Action == Drain:
@@ -87,10 +89,10 @@ func (c *census) record(change Change) error {
 		}
 		c.addDaemon(key, &set)
 	}
-	return c.ask(key, podsAskedFor(change, c.objects[key]))
+	return c.put(key, podsAskedFor(change, c.objects[key]))
 }
 
-func (c *census) forget(gone Key) {
+func (c *inventory) forget(gone Key) {
 	keys := []Key{gone}
 	switch gone.Kind {
 	case "Node":
@@ -109,7 +111,7 @@ func (c *census) forget(gone Key) {
 	}
 }
 
-func (c *census) addNode(node *v1.Node, exported bool) {
+func (c *inventory) addNode(node *v1.Node, exported bool) {
 	known := &v1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: map[string]string{}},
 		Spec:       v1.NodeSpec{Taints: slices.Clone(node.Spec.Taints)},
@@ -121,11 +123,11 @@ func (c *census) addNode(node *v1.Node, exported bool) {
 	c.nodes[node.Name] = &knownNode{Node: known, exported: exported}
 }
 
-func (c *census) addDaemon(key Key, set *appsv1.DaemonSet) {
+func (c *inventory) addDaemon(key Key, set *appsv1.DaemonSet) {
 	c.daemons[key] = nodeaffinity.GetRequiredNodeAffinity(&v1.Pod{Spec: set.Spec.Template.Spec})
 }
 
-func (c *census) recordExported(object snapshot.Object) error {
+func (c *inventory) recordExported(object snapshot.Object) error {
 	key := adopt.KeyOf(object)
 	c.uids.Insert(object.GetUID())
 	var pods int32
@@ -149,15 +151,15 @@ func (c *census) recordExported(object snapshot.Object) error {
 	case *batchv1.Job:
 		pods = max(0, min(*o.Spec.Parallelism, ptr.Deref(o.Spec.Completions, *o.Spec.Parallelism)))
 	}
-	// A workload that is simulated has asked for the pods of what it owns.
+	// The pods of an object with a simulated controller are already counted for that controller.
 	if owner := metav1.GetControllerOfNoCopy(object); owner != nil && owner.APIVersion == simulated[owner.Kind].apiVersion && pods <= MaxPods {
 		pods = 0
 	}
-	return c.ask(key, int64(pods))
+	return c.put(key, int64(pods))
 }
 
-// ask notes that an object exists, and asks for that many pods.
-func (c *census) ask(key Key, pods int64) error {
+// put records that an object exists and asks for that many pods, and checks the limits.
+func (c *inventory) put(key Key, pods int64) error {
 	c.pods += pods - c.objects[key]
 	c.objects[key] = pods
 	if len(c.nodes) > MaxNodes {
@@ -170,7 +172,7 @@ func (c *census) ask(key Key, pods int64) error {
 }
 
 // checkDaemons counts a DaemonSet as one pod on every node that it selects.
-func (c *census) checkDaemons() error {
+func (c *inventory) checkDaemons() error {
 	pods := c.pods
 	if pods+int64(len(c.daemons))*int64(len(c.nodes)) <= MaxPods {
 		return nil

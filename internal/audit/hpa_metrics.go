@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
-// reading is an autoscaler's last value of a metric, beside the target.
-type reading struct {
+// metricReading is an autoscaler's last value of a metric. ratio is that value divided by its target.
+type metricReading struct {
 	text  string
 	ratio float64
 }
@@ -22,9 +22,9 @@ type metricID struct {
 }
 
 // highestReading returns the metric that asks for the most replicas, or nil if none has a value.
-func highestReading(hpa *autoscalingv2.HorizontalPodAutoscaler) *reading {
+func highestReading(hpa *autoscalingv2.HorizontalPodAutoscaler) *metricReading {
 	statuses := hpa.Status.CurrentMetrics
-	var readings []reading
+	var readings []metricReading
 	for i, spec := range hpa.Spec.Metrics {
 		id, target := targetOf(spec)
 		same := func(status autoscalingv2.MetricStatus) bool {
@@ -47,23 +47,23 @@ func highestReading(hpa *autoscalingv2.HorizontalPodAutoscaler) *reading {
 	if len(readings) == 0 {
 		return nil
 	}
-	highest := slices.MaxFunc(readings, func(a, b reading) int { return cmp.Compare(a.ratio, b.ratio) })
+	highest := slices.MaxFunc(readings, func(a, b metricReading) int { return cmp.Compare(a.ratio, b.ratio) })
 	return &highest
 }
 
-func compare(name string, value autoscalingv2.MetricValueStatus, target autoscalingv2.MetricTarget) (reading, bool) {
+func compare(name string, value autoscalingv2.MetricValueStatus, target autoscalingv2.MetricTarget) (metricReading, bool) {
 	if name == "cpu" {
 		name = "CPU"
 	}
 	if now, want := value.AverageUtilization, target.AverageUtilization; now != nil && want != nil && *want > 0 {
-		return reading{fmt.Sprintf("%d%% %s against a target of %d%%", *now, name, *want), float64(*now) / float64(*want)}, true
+		return metricReading{fmt.Sprintf("%d%% %s against a target of %d%%", *now, name, *want), float64(*now) / float64(*want)}, true
 	}
 	for _, pair := range [][2]*resource.Quantity{{value.AverageValue, target.AverageValue}, {value.Value, target.Value}} {
 		if now, want := pair[0], pair[1]; now != nil && want != nil && want.Sign() > 0 {
-			return reading{fmt.Sprintf("%s %s against a target of %s", now, name, want), now.AsApproximateFloat64() / want.AsApproximateFloat64()}, true
+			return metricReading{fmt.Sprintf("%s %s against a target of %s", now, name, want), now.AsApproximateFloat64() / want.AsApproximateFloat64()}, true
 		}
 	}
-	return reading{}, false
+	return metricReading{}, false
 }
 
 func targetOf(m autoscalingv2.MetricSpec) (metricID, autoscalingv2.MetricTarget) {

@@ -31,11 +31,11 @@ type autoscaler struct {
 	*autoscalingv2.HorizontalPodAutoscaler
 	probe
 	object, targetRef ref
-	// target is nil if neither the target nor a pod of it was read.
+	// target is the workload that is scaled. It is nil if neither that nor a pod of it was read.
 	target *workload
-	// replicas is the target's own count if that is higher, since the status may be stale.
+	// replicas is the higher of the status's count and the target's own, since the status may be stale.
 	replicas int32
-	reading  *reading
+	reading  *metricReading
 }
 
 func (a *auditor) findAutoscalers(ctx context.Context) []*autoscaler {
@@ -168,7 +168,8 @@ func describeCondition(c autoscalingv2.HorizontalPodAutoscalerCondition) string 
 	return text
 }
 
-// whyStuck returns the first cause, in the order in which the controller meets them.
+// whyStuck says why the autoscaler does not scale, or returns nothing. It tests the causes in the order in which
+// the controller meets them.
 func (a *auditor) whyStuck(h *autoscaler) (cause, fix string) {
 	able, active := h.condition(autoscalingv2.AbleToScale), h.condition(autoscalingv2.ScalingActive)
 	describe := h.object.kubectl("describe")
@@ -210,7 +211,8 @@ func (h *autoscaler) describeUnreadableScale() string {
 	return text
 }
 
-// whyIdle catches a controller that hangs, and so changes no condition.
+// whyIdle reports an autoscaler that should scale up and has not for a while. That is the only sign of a
+// controller that hangs, since it then changes no condition.
 func (a *auditor) whyIdle(h *autoscaler) (cause, fix string) {
 	rules, window := h.scaleUpRules(), scalingWindow
 	stabilizing := h.condition(autoscalingv2.AbleToScale).Reason == "ScaleUpStabilized" && ptr.Deref(rules.StabilizationWindowSeconds, 0) > 0
@@ -254,7 +256,8 @@ func (h *autoscaler) scaleArg() ref {
 	return target
 }
 
-// scaleByHand never scales down. Without a reading that asks for more, it adds one replica.
+// scaleByHand returns the kubectl scale command of a fix. It never scales down, and adds one replica unless the
+// last reading asks for more.
 func (h *autoscaler) scaleByHand(target ref) string {
 	replicas, advice := h.replicas+1, "If it is short of replicas, scale it by hand:"
 	if h.shouldScaleUp() {
@@ -272,8 +275,8 @@ func (h *autoscaler) scaleByHand(target ref) string {
 	return lines(comment(advice), target.kubectl("scale", flags...))
 }
 
-// repairTarget corrects the reference if it only just misses a workload: by the API group, by the
-// kind, or by a name where the autoscaler's own would do.
+// repairTarget returns the fix for a scale that cannot be read. It corrects scaleTargetRef if a workload exists
+// under another API group or kind, or under the autoscaler's own name.
 func (a *auditor) repairTarget(h *autoscaler) string {
 	written := h.Spec.ScaleTargetRef
 	custom := h.scaleArg() != h.targetRef

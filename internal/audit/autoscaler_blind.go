@@ -15,17 +15,17 @@ import (
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
 
-var signal = v1.Taint{Key: wellknown.FullTaint, Effect: v1.TaintEffectNoSchedule}
+var signalTaint = v1.Taint{Key: wellknown.FullTaint, Effect: v1.TaintEffectNoSchedule}
 
 func toleratesSignal(pod *v1.Pod) bool {
-	return corev1helpers.TolerationsTolerateTaint(logr.Discard(), pod.Spec.Tolerations, &signal, false)
+	return corev1helpers.TolerationsTolerateTaint(logr.Discard(), pod.Spec.Tolerations, &signalTaint, false)
 }
 
 // blindSpot is the nodes where an autoscaler sees room for a workload's pods, and PodDensity does not.
 type blindSpot struct {
 	pods  []*v1.Pod
 	nodes []*v1.Node
-	// limits is what the first of the nodes refuses the pods for.
+	// limits has the numbers behind PodDensity's refusal of the first node.
 	limits density.Inspection
 }
 
@@ -51,7 +51,7 @@ func (a *auditor) autoscalerBlind(ctx context.Context, r *recorder) {
 		a.reportBlindSpot(r, w, spot)
 	}
 	for _, pod := range a.waiting {
-		if !refusedByUs[pod] && blamesDensity(pod) && a.gapFor(pod) == "" && pod.Status.NominatedNodeName == "" {
+		if !refusedByUs[pod] && blamesDensity(pod) && a.missingClaimData(pod) == "" && pod.Status.NominatedNodeName == "" {
 			r.skip(fmt.Sprintf("the scheduler says that %s waits for a limit that it would not meet here: give its configuration with --config", podRef(pod)))
 			return
 		}
@@ -64,8 +64,8 @@ func blamesDensity(pod *v1.Pod) bool {
 	return condition != nil && (strings.Contains(condition.Message, "pod cap") || strings.Contains(condition.Message, density.Name+" reserved"))
 }
 
-// waitsForEvenkeel is false for a pod whose scheduler has no caps: that one has either not come to
-// it yet, or has refused it for a reason of its own.
+// waitsForEvenkeel reports whether Evenkeel may be the pod's scheduler. If the pod is too new to tell, or
+// another scheduler has refused it, Evenkeel's caps are not what it waits for.
 func (a *auditor) waitsForEvenkeel(pod *v1.Pod) bool {
 	if a.profiles.serve(pod) || blamesDensity(pod) {
 		return true
@@ -74,8 +74,8 @@ func (a *auditor) waitsForEvenkeel(pod *v1.Pod) bool {
 	return !a.justCreated(pod) && (condition == nil || !strings.Contains(condition.Message, "nodes are available: "))
 }
 
-// blindSpot returns nil if an autoscaler sees no room for the pods either, or if they only wait a
-// moment for other pods to start.
+// blindSpot returns the nodes that only PodDensity keeps the pods off. It returns nil if an autoscaler sees no
+// room there either, or if the pods only wait a moment under maxStarting.
 func (p refusedPods) blindSpot() (*blindSpot, error) {
 	heedsSignal := !toleratesSignal(p.pods[0])
 	var spot *blindSpot
@@ -90,7 +90,7 @@ func (p refusedPods) blindSpot() (*blindSpot, error) {
 		case !limits.AtCap && !limits.EatsReserved && len(limits.HeldFor) == 0:
 			return nil, nil
 		case !limits.AtCap && !limits.EatsReserved:
-		case heedsSignal && slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.MatchTaint(&signal) }):
+		case heedsSignal && slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.MatchTaint(&signalTaint) }):
 		case spot == nil:
 			spot = &blindSpot{nodes: []*v1.Node{node}, limits: limits}
 		default:
@@ -104,11 +104,12 @@ func (a *auditor) reportBlindSpot(r *recorder, w *workload, spot *blindSpot) {
 	pod, node := spot.pods[0], spot.nodes[0]
 	tolerated, object := toleratesSignal(pod), w.ref
 	if w.kind == kindPod {
-		// The first of the pods that are alike may well be running.
+		// The workload is named after its first pod, which may be running, so the finding names a Pending one.
 		object = podRef(pod)
 	}
 	if a.profiles.of(pod).density.SignalAutoscaler && !tolerated {
-		// The taint follows within moments, or yields to a DaemonSet. Only events tell which.
+		// A full node gets the signal within moments, unless that would keep out a DaemonSet pod. Only events
+		// tell which case this is.
 		r.skipObject(object, fmt.Sprintf("signalAutoscaler is on, but node %s is full and not signalled; if that lasts, see the events of the pod and the node", node.Name))
 		return
 	}
