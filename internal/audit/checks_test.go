@@ -299,7 +299,7 @@ func TestIndexedPodsShareAShape(t *testing.T) {
 		pod := newPod("job", options)
 		pod.Name, pod.Spec.Hostname, pod.Labels[batchv1.JobCompletionIndexAnnotation] = "job-"+index, "job-"+index, index
 		pod.Annotations = map[string]string{batchv1.JobCompletionIndexAnnotation: index}
-		return shapeOf(pod)
+		return equivalenceKey(pod)
 	}
 	byIndex := func(p *v1.Pod) {
 		spreadBy(host, hard)(p)

@@ -17,7 +17,6 @@ import (
 	schedulingv1 "k8s.io/kubernetes/pkg/apis/scheduling/v1"
 	"k8s.io/utils/ptr"
 
-	"evenkeel.dev/evenkeel/internal/cli/output"
 	"evenkeel.dev/evenkeel/internal/phrase"
 	"evenkeel.dev/evenkeel/internal/snapshot"
 )
@@ -137,7 +136,7 @@ func createBudget(w *workload, replicas int, existing []budget) string {
 	if replicas == 1 {
 		fix = append(fix, comment("Run a second replica too. A budget cannot both keep the only one up and let its node be drained."))
 	}
-	return lines(append(fix, output.Kubectl("create", "poddisruptionbudget", strings.TrimLeft(name, "-"), "-n", w.namespace, "--selector="+selector, limit))...)
+	return lines(append(fix, kubectl("create", "poddisruptionbudget", strings.TrimLeft(name, "-"), "-n", w.namespace, "--selector="+selector, limit))...)
 }
 
 // podSelector returns the controller's selector, or else the labels that outlast a revision and that all pods share.

@@ -29,7 +29,7 @@ func (r ref) kubectl(verb string, flags ...string) string {
 	if r.namespace != "" {
 		args = append(args, "-n", r.namespace)
 	}
-	return output.Kubectl(append(args, flags...)...)
+	return kubectl(append(args, flags...)...)
 }
 
 // patchOp is an operation of a JSON patch.
@@ -54,6 +54,9 @@ func toJSON[T any](value T) string {
 	text, _ := json.Marshal(value)
 	return string(text)
 }
+
+// kubectl returns a command on one line, whatever characters the names in it have.
+func kubectl(args ...string) string { return output.Printable(output.Kubectl(args...)) }
 
 var shellSpecial = regexp.MustCompile(`[^A-Za-z0-9_./:,+=% -]`)
 

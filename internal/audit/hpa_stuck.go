@@ -14,7 +14,6 @@ import (
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	"k8s.io/utils/ptr"
 
-	"evenkeel.dev/evenkeel/internal/cli/output"
 	"evenkeel.dev/evenkeel/internal/phrase"
 	"evenkeel.dev/evenkeel/internal/snapshot"
 )
@@ -191,7 +190,7 @@ func (a *auditor) whyStuck(h *autoscaler) (cause, fix string) {
 }
 
 var checkController = lines(comment("Then check that kube-controller-manager runs and renews its lease, and restart it if it hangs:"),
-	output.Kubectl("get", "lease/kube-controller-manager", "-n", "kube-system", "-o", "yaml"))
+	kubectl("get", "lease/kube-controller-manager", "-n", "kube-system", "-o", "yaml"))
 
 func (h *autoscaler) describeUnreadableScale() string {
 	var signs []string
@@ -308,7 +307,7 @@ func (h *autoscaler) repairMetrics(active autoscalingv2.HorizontalPodAutoscalerC
 	case strings.Contains(active.Message, "missing request for"):
 		return lines(comment("Then give each container a request for the resource, with kubectl set resources. This names the container:"), h.object.kubectl("describe"))
 	case strings.HasSuffix(active.Reason, "Selector"):
-		return lines(comment("Then see that the target has a selector, and that no other autoscaler selects its pods:"), output.Kubectl("get", "hpa", "-n", h.Namespace))
+		return lines(comment("Then see that the target has a selector, and that no other autoscaler selects its pods:"), kubectl("get", "hpa", "-n", h.Namespace))
 	}
 	api := "v1beta1.metrics.k8s.io"
 	switch active.Reason {
@@ -317,5 +316,5 @@ func (h *autoscaler) repairMetrics(active autoscalingv2.HorizontalPodAutoscalerC
 	case "FailedGetPodsMetric", "FailedGetObjectMetric":
 		api = "v1beta1.custom.metrics.k8s.io"
 	}
-	return lines(comment("Then check that the metrics API is available:"), output.Kubectl("get", "apiservice/"+api))
+	return lines(comment("Then check that the metrics API is available:"), kubectl("get", "apiservice/"+api))
 }

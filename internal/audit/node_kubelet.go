@@ -65,7 +65,7 @@ func kubeletFix(node *v1.Node, field, value string) string {
 	}
 	class := `"$(` + ref{kind: "nodepool.karpenter.sh", name: pool}.kubectl("get", "-o", "jsonpath={.spec.template.spec.nodeClassRef.name}") + `)"`
 	if name := node.Labels[ec2NodeClassLabel]; name != "" {
-		class = output.Shell(name)
+		class = output.Printable(output.Shell(name))
 	}
 	return lines(comment("This sets spec.kubelet."+field+" for all instance types of the EC2NodeClass. Karpenter then replaces its nodes."),
 		"kubectl patch ec2nodeclass/"+class+" --type=merge -p "+output.Shell(fmt.Sprintf(`{"spec":{"kubelet":{%q:%s}}}`, field, value)))

@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 
-	"evenkeel.dev/evenkeel/internal/cli/output"
 	"evenkeel.dev/evenkeel/internal/phrase"
 	"evenkeel.dev/evenkeel/internal/snapshot"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
@@ -69,7 +68,7 @@ func (a *auditor) evictSurplus(node *v1.Node, held int, candidates []*v1.Pod) st
 			}
 		}
 		for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
-			fix = append(fix, output.Kubectl(slices.Concat([]string{"label", "-n", namespace}, byNamespace[namespace], []string{surplusLabel})...))
+			fix = append(fix, kubectl(slices.Concat([]string{"label", "-n", namespace}, byNamespace[namespace], []string{surplusLabel})...))
 		}
 		fix = append(fix, object.kubectl("drain", drain...))
 		if !node.Spec.Unschedulable {

@@ -12,7 +12,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"evenkeel.dev/evenkeel/internal/cli/output"
 	"evenkeel.dev/evenkeel/internal/snapshot"
 )
 
@@ -157,8 +156,8 @@ func (a *auditor) reassignScheduler(pod *v1.Pod, activities map[string]*schedule
 	name := schedulerOf(pod)
 	if name == v1.DefaultSchedulerName {
 		return lines(comment("Find out why kube-scheduler is down:"),
-			output.Kubectl("get", "pods", "-n", "kube-system", "-l", "component=kube-scheduler", "-o", "wide"),
-			output.Kubectl("logs", "-n", "kube-system", "-l", "component=kube-scheduler", "--tail=50"))
+			kubectl("get", "pods", "-n", "kube-system", "-l", "component=kube-scheduler", "-o", "wide"),
+			kubectl("logs", "-n", "kube-system", "-l", "component=kube-scheduler", "--tail=50"))
 	}
 	other := v1.DefaultSchedulerName
 	if stock := activities[other]; stock.answered == 0 && (stock.lease == nil || !a.isHeld(stock.lease)) {
@@ -182,8 +181,8 @@ func (a *auditor) reassignScheduler(pod *v1.Pod, activities map[string]*schedule
 	}
 	// The field cannot change on a pod, so the pod is made again from a patched copy.
 	return lines(advice, object.kubectl("get", "-o", "json")+" | "+
-		output.Kubectl("patch", "--local", "-f", "-", "--type=json", "-p", "["+set("/spec/schedulerName", other)+"]", "-o", "json")+" | "+
-		output.Kubectl("replace", "--force", "-f", "-"))
+		kubectl("patch", "--local", "-f", "-", "--type=json", "-p", "["+set("/spec/schedulerName", other)+"]", "-o", "json")+" | "+
+		kubectl("replace", "--force", "-f", "-"))
 }
 
 func schedulerOf(pod *v1.Pod) string { return cmp.Or(pod.Spec.SchedulerName, v1.DefaultSchedulerName) }

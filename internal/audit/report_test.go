@@ -15,6 +15,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/yaml"
+
+	"evenkeel.dev/evenkeel/internal/cli/output"
 )
 
 func written(t *testing.T, write func(io.Writer, Report) error, r Report) []byte {

@@ -19,7 +19,6 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/helper"
 	"k8s.io/utils/ptr"
 
-	"evenkeel.dev/evenkeel/internal/cli/output"
 	"evenkeel.dev/evenkeel/internal/phrase"
 	"evenkeel.dev/evenkeel/internal/snapshot"
 	"evenkeel.dev/evenkeel/pkg/plugins/spread"
@@ -180,9 +179,9 @@ func (a *auditor) rebalance(w *workload, beyond []spread.Skew) string {
 	surplus := a.surplus(w, first)
 	if len(surplus) == 0 {
 		return lines(room, comment("The surplus is in other workloads. To list the pods that count:"),
-			output.Kubectl("get", "pods", "-n", w.namespace, "-l", first.Selector.String(), "-o", "wide"))
+			kubectl("get", "pods", "-n", w.namespace, "-l", first.Selector.String(), "-o", "wide"))
 	}
-	remove := output.Kubectl(append([]string{"delete", "-n", w.namespace}, surplus...)...)
+	remove := kubectl(append([]string{"delete", "-n", w.namespace}, surplus...)...)
 	if w.kind == kindPod {
 		return lines(room, comment("These pods have no controller. Save them, delete them and create them again without a nodeName:"), remove)
 	}

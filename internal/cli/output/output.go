@@ -27,12 +27,12 @@ func Printable(text string) string {
 
 var plainWord = regexp.MustCompile(`^[\w./:,+-][\w./:,+=-]*$`)
 
-// Shell joins words into one line for a POSIX shell, and quotes those that need it.
+// Shell joins words into a command for a POSIX shell, and quotes those that need it.
 func Shell(words ...string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
 		if quoted[i] = word; !plainWord.MatchString(word) {
-			quoted[i] = "'" + strings.ReplaceAll(Printable(word), "'", `'\''`) + "'"
+			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}
 	}
 	return strings.Join(quoted, " ")

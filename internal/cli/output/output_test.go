@@ -7,7 +7,7 @@ import (
 )
 
 func TestShellQuotesOnlyWhatAShellWouldActOn(t *testing.T) {
-	assert.Equal(t, `--selector=a=b,c '' 'a b' '$HOME' 'it'\''s' '=ls' 'a\nb'`, Shell("--selector=a=b,c", "", "a b", "$HOME", "it's", "=ls", "a\nb"))
+	assert.Equal(t, `--selector=a=b,c '' 'a b' '$HOME' 'it'\''s' '=ls'`, Shell("--selector=a=b,c", "", "a b", "$HOME", "it's", "=ls"))
 }
 
 func TestTableKeepsItsColumnsAcrossAShortRow(t *testing.T) {
