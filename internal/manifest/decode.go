@@ -1,14 +1,13 @@
 package manifest
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"runtime"
 	"slices"
 	"strings"
-
-	"golang.org/x/sync/errgroup"
+	"sync"
+	"sync/atomic"
 )
 
 // Decode returns what convert makes of each object in a stream, in order and with lists flattened.
@@ -72,20 +71,25 @@ func (v value) appendObjects(objects []Raw, list value, source Source) (_ []Raw,
 // order, with the results up to that input.
 func inParallel[In, Out any](inputs []In, f func(In) (Out, error)) ([]Out, error) {
 	results, errs := make([]Out, len(inputs)), make([]error, len(inputs))
-	group, failed := errgroup.WithContext(context.Background())
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for i := range inputs {
-		if failed.Err() != nil {
-			break
-		}
-		group.Go(func() error {
-			results[i], errs[i] = f(inputs[i])
-			return errs[i]
+	var taken atomic.Int64
+	var failed atomic.Bool
+	var workers sync.WaitGroup
+	for range min(runtime.GOMAXPROCS(0), len(inputs)) {
+		workers.Go(func() {
+			for !failed.Load() {
+				i := taken.Add(1) - 1
+				if i >= int64(len(inputs)) {
+					return
+				}
+				if results[i], errs[i] = f(inputs[i]); errs[i] != nil {
+					failed.Store(true)
+				}
+			}
 		})
 	}
-	if group.Wait() == nil {
-		return results, nil
+	workers.Wait()
+	if first := slices.IndexFunc(errs, func(err error) bool { return err != nil }); first >= 0 {
+		return results[:first+1], errs[first]
 	}
-	first := slices.IndexFunc(errs, func(err error) bool { return err != nil })
-	return results[:first+1], errs[first]
+	return results, nil
 }
