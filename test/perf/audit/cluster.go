@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
 
 var priorities = map[string]int32{"critical": 100_000, "placeholder": -10}
@@ -60,7 +62,7 @@ func writeSnapshot(path, format string, nodes, pods int) (summary string, err er
 func (c *cluster) addNodes(total int) {
 	small := total / 50
 	// The zones of the general pool are of one size.
-	general := (total - 3 - 2*small) / 3 * 3
+	general := (total - 6 - 2*small) / 3 * 3
 	c.addPool("general", general, func(*v1.Node) {})
 	c.addPool("control-plane", 3, func(node *v1.Node) {
 		node.Spec.Taints = []v1.Taint{{Key: "node-role.kubernetes.io/control-plane", Effect: v1.TaintEffectNoSchedule}}
@@ -71,7 +73,17 @@ func (c *cluster) addNodes(total int) {
 		node.Spec.Taints = []v1.Taint{{Key: "dedicated", Value: "dense", Effect: v1.TaintEffectNoSchedule}}
 		node.Status.Capacity[v1.ResourcePods], node.Status.Allocatable[v1.ResourcePods] = resource.MustParse("234"), resource.MustParse("234")
 	})
-	c.addPool("gpu", total-general-3-small, func(node *v1.Node) {
+	// Zone a of the rack has a cordoned node and a free one, and zone b has one node.
+	inRack := func(node *v1.Node) {
+		node.Labels["rack"] = "one"
+		node.Spec.Taints = []v1.Taint{{Key: "dedicated", Value: "rack", Effect: v1.TaintEffectNoSchedule}}
+	}
+	c.addPool("rack", 2, inRack)
+	c.addPool("cordoned", 1, func(node *v1.Node) {
+		inRack(node)
+		node.Spec.Taints = append(node.Spec.Taints, v1.Taint{Key: v1.TaintNodeUnschedulable, Effect: v1.TaintEffectNoSchedule})
+	})
+	c.addPool("gpu", total-general-6-small, func(node *v1.Node) {
 		node.Spec.Taints = []v1.Taint{{Key: "dedicated", Value: "gpu", Effect: v1.TaintEffectNoSchedule}}
 	})
 }
@@ -109,7 +121,7 @@ func (c *cluster) addPods(pod *v1.Pod, nodes []string, pending int) {
 }
 
 func (c *cluster) addDaemonSets() {
-	everywhere := slices.Concat(c.pools["general"], c.pools["control-plane"], c.pools["dense"], c.pools["gpu"])
+	everywhere := slices.Concat(c.pools["general"], c.pools["control-plane"], c.pools["dense"], c.pools["rack"], c.pools["cordoned"], c.pools["gpu"])
 	for i := range daemons {
 		name := fmt.Sprint("agent-", i)
 		template := newTemplate(name)
@@ -214,6 +226,13 @@ func (c *cluster) addFaults(nodes int) {
 		spec.TopologySpreadConstraints = []v1.TopologySpreadConstraint{spreadOver(name, poolLabel, v1.ScheduleAnyway)}
 		spec.TopologySpreadConstraints[0].NodeTaintsPolicy = nil
 	}), c.take(6), 0)
+	stranded := variant("stranded", 0, func(spec *v1.PodSpec, name string) {
+		spec.NodeSelector, spec.Tolerations = map[string]string{"rack": "one"}, []v1.Toleration{{Key: "dedicated", Value: "rack"}}
+		spec.Containers[0].Resources.Requests = amounts("10", "1Gi")
+		spec.TopologySpreadConstraints = []v1.TopologySpreadConstraint{spreadOver(name, v1.LabelTopologyZone, v1.DoNotSchedule)}
+	})
+	stranded.Annotations[wellknown.DefaultedTaintsPolicyAnnotation] = "0"
+	c.addDeployment(stranded, slices.Concat(c.pools["cordoned"], c.pools["cordoned"], c.pools["rack"][1:]), 1)
 
 	for i := range nodes / 100 {
 		c.addDeployment(variant("blind", i, onDense), nil, pending)
