@@ -7,7 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"evenkeel.dev/evenkeel/internal/simulate/report"
+	"evenkeel.dev/evenkeel/internal/cli/simulate/report"
 )
 
 const zoneKey = "topology.kubernetes.io/zone"

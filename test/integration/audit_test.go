@@ -20,8 +20,8 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
-	"evenkeel.dev/evenkeel/internal/audit"
-	"evenkeel.dev/evenkeel/internal/snapshot"
+	"evenkeel.dev/evenkeel/internal/cli/audit"
+	"evenkeel.dev/evenkeel/internal/cli/snapshot"
 	tc "evenkeel.dev/evenkeel/internal/testcluster"
 )
 

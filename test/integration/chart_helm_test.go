@@ -18,8 +18,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 
+	"evenkeel.dev/evenkeel/internal/cli/manifest"
 	"evenkeel.dev/evenkeel/internal/controlplane"
-	"evenkeel.dev/evenkeel/internal/manifest"
 	tc "evenkeel.dev/evenkeel/internal/testcluster"
 )
 

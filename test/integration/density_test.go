@@ -23,9 +23,9 @@ import (
 	"k8s.io/component-base/metrics/legacyregistry"
 	"k8s.io/component-base/metrics/testutil"
 
+	"evenkeel.dev/evenkeel/internal/cli/explain"
 	"evenkeel.dev/evenkeel/internal/controlplane"
 	"evenkeel.dev/evenkeel/internal/controlplane/kubelet"
-	"evenkeel.dev/evenkeel/internal/explain"
 	tc "evenkeel.dev/evenkeel/internal/testcluster"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
 	"evenkeel.dev/evenkeel/pkg/wellknown"

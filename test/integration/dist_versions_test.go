@@ -27,8 +27,8 @@ import (
 	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 
+	"evenkeel.dev/evenkeel/internal/cli/manifest"
 	"evenkeel.dev/evenkeel/internal/controlplane"
-	"evenkeel.dev/evenkeel/internal/manifest"
 	tc "evenkeel.dev/evenkeel/internal/testcluster"
 )
 

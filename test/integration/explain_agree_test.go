@@ -13,10 +13,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"evenkeel.dev/evenkeel/internal/cli/explain"
+	"evenkeel.dev/evenkeel/internal/cli/offline"
+	"evenkeel.dev/evenkeel/internal/cli/snapshot"
 	"evenkeel.dev/evenkeel/internal/controlplane"
-	"evenkeel.dev/evenkeel/internal/explain"
-	"evenkeel.dev/evenkeel/internal/offline"
-	"evenkeel.dev/evenkeel/internal/snapshot"
 	tc "evenkeel.dev/evenkeel/internal/testcluster"
 )
 

@@ -18,8 +18,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"evenkeel.dev/evenkeel/internal/explain"
-	"evenkeel.dev/evenkeel/internal/snapshot"
+	"evenkeel.dev/evenkeel/internal/cli/explain"
+	"evenkeel.dev/evenkeel/internal/cli/snapshot"
 	tc "evenkeel.dev/evenkeel/internal/testcluster"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
 	"evenkeel.dev/evenkeel/pkg/wellknown"

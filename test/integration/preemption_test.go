@@ -18,8 +18,8 @@ import (
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	"k8s.io/utils/ptr"
 
+	"evenkeel.dev/evenkeel/internal/cli/explain"
 	"evenkeel.dev/evenkeel/internal/controlplane"
-	"evenkeel.dev/evenkeel/internal/explain"
 	tc "evenkeel.dev/evenkeel/internal/testcluster"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )

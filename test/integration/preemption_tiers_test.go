@@ -7,9 +7,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"evenkeel.dev/evenkeel/internal/cli/simulate"
+	"evenkeel.dev/evenkeel/internal/cli/simulate/scenario"
 	"evenkeel.dev/evenkeel/internal/controlplane"
-	"evenkeel.dev/evenkeel/internal/simulate"
-	"evenkeel.dev/evenkeel/internal/simulate/scenario"
 	tc "evenkeel.dev/evenkeel/internal/testcluster"
 )
 

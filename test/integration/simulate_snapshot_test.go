@@ -24,8 +24,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"evenkeel.dev/evenkeel/internal/manifest"
-	"evenkeel.dev/evenkeel/internal/simulate/report"
+	"evenkeel.dev/evenkeel/internal/cli/manifest"
+	"evenkeel.dev/evenkeel/internal/cli/simulate/report"
 	tc "evenkeel.dev/evenkeel/internal/testcluster"
 )
 

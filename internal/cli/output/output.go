@@ -12,6 +12,11 @@ import (
 	"unicode"
 )
 
+// UnmetError is the error of a command that did its work, and found what it was told to fail on.
+type UnmetError string
+
+func (e UnmetError) Error() string { return string(e) }
+
 // Printable escapes the characters that a terminal would act on instead of showing.
 func Printable(text string) string {
 	var escaped strings.Builder

@@ -19,7 +19,7 @@ import (
 	"syscall"
 	"time"
 
-	"evenkeel.dev/evenkeel/internal/simulate/report"
+	"evenkeel.dev/evenkeel/internal/cli/simulate/report"
 )
 
 const smallScenario = `apiVersion: v1

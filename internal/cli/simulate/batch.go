@@ -1,0 +1,143 @@
+package simulate
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"evenkeel.dev/evenkeel/internal/cli/simulate/scenario"
+)
+
+const (
+	parallelWrites = 16
+	// policyRefresh is how often the API server reloads admission policies. Nothing shows when it has, so a step
+	// waits that long.
+	policyRefresh = time.Second
+)
+
+// stage orders the objects of a step, so that the outcome does not depend on which of two watches
+// is faster: a pod must not reach the scheduler ahead of the nodes and pods that it should find.
+type stage int
+
+const (
+	surroundings stage = iota // nodes, namespaces, priority classes, budgets and so on
+	boundPods
+	workloads
+)
+
+func stageOf(u *unstructured.Unstructured) stage {
+	if scenario.PodSpecPath(u) == nil {
+		return surroundings
+	}
+	if node, _, _ := unstructured.NestedString(u.Object, "spec", "nodeName"); node != "" {
+		return boundPods
+	}
+	return workloads
+}
+
+// batch is a set of changes with one action, after which the cluster runs until it is quiet.
+type batch []scenario.Change
+
+// batches keeps the order of a step's actions, and orders the objects applied between two other
+// actions by stage.
+func batches(changes []scenario.Change) []batch {
+	var result []batch
+	for len(changes) > 0 {
+		action := changes[0].Action
+		n := slices.IndexFunc(changes, func(change scenario.Change) bool { return change.Action != action })
+		if n < 0 {
+			n = len(changes)
+		}
+		var byStage [workloads + 1]batch
+		for _, change := range changes[:n] {
+			s := surroundings
+			if action == scenario.Apply {
+				s = stageOf(change.Unstructured)
+			}
+			byStage[s] = append(byStage[s], change)
+		}
+		result = append(result, slices.DeleteFunc(byStage[:], func(b batch) bool { return len(b) == 0 })...)
+		changes = changes[n:]
+	}
+	return result
+}
+
+func (c *cluster) runBatch(ctx context.Context, b batch) (notes []string, err error) {
+	switch b[0].Action {
+	case scenario.Drain:
+		return c.drain(ctx, b)
+	case scenario.Delete:
+		err = b.each(ctx, c.applier.delete)
+	case scenario.Apply:
+		err = b.each(ctx, c.apply)
+	case scenario.Patch, scenario.Untaint:
+		err = b.each(ctx, func(ctx context.Context, u *unstructured.Unstructured) error { return c.patch(ctx, u, b[0].Action) })
+	}
+	if err == nil {
+		err = c.settle(ctx)
+	}
+	if err == nil && (b[0].Action == scenario.Apply || b[0].Action == scenario.Patch) {
+		notes, err = c.vacateLostNodes(ctx, b)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(b, func(change scenario.Change) bool { return strings.Contains(change.GetKind(), "AdmissionPolicy") }) {
+		if err := sleep(ctx, policyRefresh); err != nil {
+			return nil, err
+		}
+		return notes, c.settle(ctx)
+	}
+	return notes, nil
+}
+
+// apply refuses a pod on a node that does not exist, which a real cluster would delete in silence.
+func (c *cluster) apply(ctx context.Context, u *unstructured.Unstructured) error {
+	if path := scenario.PodSpecPath(u); path != nil {
+		node, _, _ := unstructured.NestedString(u.Object, append(path, "nodeName")...)
+		if node != "" && !c.view.hasNode(node) {
+			return fmt.Errorf("nodeName: there is no node %q", node)
+		}
+	}
+	return c.applier.apply(ctx, u)
+}
+
+// each runs do for all changes, and returns the error of the first that fails. Nodes and bound pods,
+// which come in thousands and whose order has no effect, go in parallel.
+func (b batch) each(ctx context.Context, do func(context.Context, *unstructured.Unstructured) error) error {
+	for len(b) > 0 {
+		n := b.independentPrefix()
+		errs := make([]error, n)
+		var group errgroup.Group
+		for i, change := range b[:n] {
+			group.Go(func() error {
+				errs[i] = do(ctx, change.DeepCopy())
+				return errs[i]
+			})
+		}
+		if group.Wait() != nil {
+			i := slices.IndexFunc(errs, func(err error) bool { return err != nil })
+			return b[i].Wrap(errs[i])
+		}
+		b = b[n:]
+	}
+	return nil
+}
+
+// independentPrefix returns how many of the first changes may run at once: at least 1.
+func (b batch) independentPrefix() int {
+	var seen []scenario.Key
+	for _, change := range b[:min(len(b), parallelWrites)] {
+		key := scenario.KeyOf(change.Unstructured)
+		if !scenario.IsNode(change.Unstructured) && stageOf(change.Unstructured) != boundPods || slices.Contains(seen, key) {
+			break
+		}
+		seen = append(seen, key)
+	}
+	return max(len(seen), 1)
+}

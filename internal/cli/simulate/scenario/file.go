@@ -1,0 +1,109 @@
+package scenario
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"evenkeel.dev/evenkeel/internal/cli/manifest"
+	"evenkeel.dev/evenkeel/internal/cli/simulate/adopt"
+	"evenkeel.dev/evenkeel/internal/cli/snapshot"
+)
+
+// file is a step before it is checked against the steps that precede it.
+type file struct {
+	path    string
+	items   []item
+	skipped adopt.Counts
+	notes   []string
+}
+
+// item is an object of a kind that is simulated.
+type item struct {
+	manifest.Raw
+	// exported is set if the object was read out of a cluster, as its UID or its owner shows.
+	exported snapshot.Object
+	skipped  bool
+}
+
+func readFile(path string, stdin io.Reader) (*file, error) {
+	items, err := manifest.DecodeFile(path, stdin, snapshot.MaxFileSize, newItem)
+	if err != nil {
+		return nil, err
+	}
+	f := &file{path: path, skipped: adopt.Counts{}}
+	f.items = slices.DeleteFunc(items, func(it item) bool {
+		if it.skipped {
+			f.skipped[it.Kind]++
+		}
+		return it.skipped
+	})
+	return f, nil
+}
+
+func newItem(raw manifest.Raw) (item, error) {
+	simulated, err := isSimulated(raw)
+	if err != nil {
+		return item{}, raw.Wrap(err)
+	}
+	if !simulated {
+		return item{Raw: manifest.Raw{Kind: raw.Kind}, skipped: true}, nil
+	}
+	it := item{Raw: raw}
+	if !it.has("uid") && !it.has("ownerReferences") || it.hasDirective() {
+		return it, nil
+	}
+	object, err := snapshot.Decode(raw)
+	if err != nil || object == nil || object.GetUID() == "" && len(object.GetOwnerReferences()) == 0 {
+		return it, err
+	}
+	if _, isPod := object.(*v1.Pod); isPod {
+		// Pods are most of a snapshot, and none is ever needed as a manifest.
+		if err := adopt.Validate(object); err != nil {
+			return item{}, raw.Wrap(err)
+		}
+		it.JSON = nil
+	}
+	it.exported = object
+	return it, nil
+}
+
+// has reports whether the key appears anywhere in the object's JSON. That saves parsing the many objects that
+// lack it.
+func (it item) has(key string) bool { return bytes.Contains(it.JSON, []byte(`"`+key+`"`)) }
+
+func (it item) hasDirective() bool { return slices.ContainsFunc(directives, it.has) }
+
+// joinParts finds a snapshot that was saved as one file for each kind, and moves its objects into the first of
+// the files that holds more than nodes and namespaces. If the files were loaded one by one, a Deployment would
+// create new pods before its existing ones had arrived.
+func joinParts(files []*file) {
+	var first *file
+	seen := sets.New[string]()
+	for _, f := range files {
+		kinds := sets.New[string]()
+		for _, it := range f.items {
+			kinds.Insert(it.Kind)
+		}
+		isPart := !slices.ContainsFunc(f.items, func(it item) bool { return it.exported == nil })
+		if !isPart || seen.HasAny(kinds.UnsortedList()...) {
+			first, seen = nil, sets.New[string]()
+		}
+		if !isPart || len(kinds) == 0 {
+			continue
+		}
+		seen = seen.Union(kinds)
+		switch {
+		case first != nil:
+			first.items, f.items = append(first.items, f.items...), nil
+			f.notes = append(f.notes, fmt.Sprintf("loaded with %s, as part of one snapshot", filepath.Base(first.path)))
+		case len(kinds.Delete("Node", "Namespace")) > 0:
+			first = f
+		}
+	}
+}
