@@ -29,9 +29,8 @@ func TestServiceTiers(t *testing.T) {
 		require.NoError(t, err)
 		spec, err := controlplane.Evenkeel(config)
 		require.NoError(t, err)
-		scheduler, err := simulate.Evenkeel()
+		scheduler, err := simulate.EvenkeelWith("evenkeel", spec.Config)
 		require.NoError(t, err)
-		scheduler.Spec = spec
 		result, err := simulate.Run(t.Context(), simulate.Options{Steps: steps, Schedulers: []simulate.Scheduler{scheduler}, StepTimeout: tc.Timeout})
 		require.NoError(t, err)
 		return stepSummaries(result.Runs[0])

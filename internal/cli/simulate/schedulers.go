@@ -12,7 +12,6 @@ import (
 
 	"evenkeel.dev/evenkeel/internal/controlplane"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
-	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
 
 // Scheduler is a scheduler under test. A pod goes to the profile that it names, or else to the main one.
@@ -24,15 +23,6 @@ type Scheduler struct {
 	Cap func(*v1.Node) int
 	// Notes says what was left out of its configuration.
 	Notes []string
-}
-
-// Evenkeel returns Evenkeel with its defaults.
-func Evenkeel() (Scheduler, error) {
-	spec, err := controlplane.Evenkeel(nil)
-	if err != nil {
-		return Scheduler{}, err
-	}
-	return newScheduler(wellknown.SchedulerName, spec)
 }
 
 // EvenkeelWith returns Evenkeel with a configuration that plugins.LoadConfig returned.
