@@ -148,19 +148,27 @@ func faultFailover(f *faultCluster) {
 	standby.stallWatches(0)
 	s.finishStale()
 
-	// The taints lose their cause, and the leader is stopped before it can remove them.
+	// No pod waits any more, and all capped nodes but one get room. The leader is stopped before it can
+	// remove their taints.
 	standby.hold(faultNodeWrite)
+	onNode := map[string]*v1.Pod{}
 	for _, pod := range s.ListPods(s.app("dense")) {
 		if pod.Spec.NodeName == "" {
 			s.DeletePod(pod, 0)
+		} else if pod.Spec.NodeName != s.named("capped-0") {
+			onNode[pod.Spec.NodeName] = pod
 		}
+	}
+	for _, pod := range onNode {
+		s.DeletePod(pod, 0)
 	}
 	require.Zero(f.t, third.writes(), "only the leader writes")
 	require.Equal(f.t, 2*s.size, s.tainted())
 	standby.stop(f.t)
-	f.waitAtLeast(2*s.size, "nodes without the autoscaler signal", func() int { return 2*s.size - s.tainted() })
-	assert.GreaterOrEqual(f.t, third.count(faultNodeWrite, faultPassed), 2*s.size)
+	f.waitAtLeast(2*s.size-1, "nodes without the autoscaler signal", func() int { return 2*s.size - s.tainted() })
+	assert.GreaterOrEqual(f.t, third.count(faultNodeWrite, faultPassed), 2*s.size-1)
 	s.settle()
+	assert.Equal(f.t, 1, s.tainted(), "the node at its cap keeps the signal, or an autoscaler could drain it at each failover")
 }
 
 func faultWritesFail(f *faultCluster) {
