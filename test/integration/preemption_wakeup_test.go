@@ -28,9 +28,10 @@ func TestPreemptorIsWokenWhenDensityAllows(t *testing.T) {
 			assert.Equal(a.t, []string{"victim"}, a.land(tc.App("preemptor"), 1))
 		}},
 		{"the node's capacity grows", func(a *arena) {
-			a.blockByDensity("{podsPerCore: 1}", "pod cap of 1", func(node *v1.Node) { node.Status.Capacity[v1.ResourceCPU] = resource.MustParse("1") })
+			a.running("node", time.Hour, tc.Pod("idle", takingCPUs(0), a.preemptor))
+			a.blockByDensity("{podsPerCore: 1}", "pod cap of 2")
 			node := a.GetNode("node")
-			node.Status.Capacity[v1.ResourceCPU] = resource.MustParse("2")
+			node.Status.Capacity[v1.ResourceCPU] = resource.MustParse("3")
 			_, err := a.Client.CoreV1().Nodes().UpdateStatus(a.Ctx, node, metav1.UpdateOptions{})
 			require.NoError(a.t, err)
 			assert.Equal(a.t, []string{"victim"}, a.land(tc.App("preemptor"), 1))
