@@ -20,6 +20,9 @@ const (
 	burstSize = 31
 	// burstChurnRounds is how often pods and nodes are replaced while the API server is slow.
 	burstChurnRounds = 5
+	// burstBindsPerRound keeps the faults going. Preemptors come first in the queue, so the faults would
+	// otherwise end before most other pods have had their turn.
+	burstBindsPerRound = 100
 	// burstHeapShare is how much of the heap's growth may stay. Go's maps keep their size when emptied.
 	burstHeapShare = 0.2
 )
@@ -50,11 +53,11 @@ func BenchmarkBurst(b *testing.B) {
 	sched.delay.Store(int64(time.Second))
 	parts := slices.Collect(slices.Chunk(s.waves[1], len(s.waves[1])/burstChurnRounds+1))
 	for round, part := range parts {
+		sent := binds()
 		sched.stallWatches(2 * time.Second)
 		second := f.CreatePods(part...)
 		s.churn(round, slices.Concat(first[20*round:][:20], second[:20]))
-		sent := binds()
-		f.waitAtLeast(sent+1, "binds through the slow API server", binds)
+		f.waitAtLeast(max(sent+1, bindsBefore+(round+1)*burstBindsPerRound), "binds through the slow API server", binds)
 	}
 	require.Positive(b, f.checked().Pending(), "the burst was over before the faults")
 	b.Logf("%d binds were sent by the end of the faults", binds()-bindsBefore)

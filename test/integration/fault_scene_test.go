@@ -80,6 +80,11 @@ func faultClear(t testing.TB, c *tc.Cluster, selector string) {
 	now, selected, ns := *metav1.NewDeleteOptions(0), metav1.ListOptions{LabelSelector: selector}, metav1.NamespaceDefault
 	require.NoError(t, c.Client.PolicyV1().PodDisruptionBudgets(ns).DeleteCollection(c.Ctx, now, selected))
 	require.NoError(t, c.Client.AppsV1().ReplicaSets(ns).DeleteCollection(c.Ctx, now, selected))
+	// On a loaded machine, one request for thousands of pods outlasts the API server's timeout.
+	const pageSize = 200
+	for range len(c.ListPods(selector)) / pageSize {
+		require.NoError(t, c.Client.CoreV1().Pods(ns).DeleteCollection(c.Ctx, now, metav1.ListOptions{LabelSelector: selector, Limit: pageSize}))
+	}
 	require.NoError(t, c.Client.CoreV1().Pods(ns).DeleteCollection(c.Ctx, now, selected))
 	require.NoError(t, c.Client.CoreV1().Nodes().DeleteCollection(c.Ctx, now, selected))
 }
