@@ -10,8 +10,8 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
-	"evenkeel.dev/evenkeel/pkg/plugins/internal/recovery"
-	"evenkeel.dev/evenkeel/pkg/plugins/internal/refusal"
+	"evenkeel.dev/evenkeel/internal/scheduler/recovery"
+	"evenkeel.dev/evenkeel/internal/scheduler/refusal"
 	"evenkeel.dev/evenkeel/pkg/plugins/spread"
 )
 

@@ -1,12 +1,8 @@
 // Package plugins adds Evenkeel's plugins to a kube-scheduler build.
 //
-// A build on upstream's command needs the registry and the defaults:
-//
-//	plugins.InstallDefaults()
-//	command := app.NewSchedulerCommand(plugins.Register)
-//
-// A build that creates its own scheduler passes Registry and the profiles of LoadConfig to
-// scheduler.New, and then calls Attach.
+// To build a scheduler, use package app, which calls all of this. This package is for a program that
+// creates a Scheduler itself, such as a test harness: pass Registry and the profiles of LoadConfig to
+// scheduler.New, and then call Attach.
 package plugins
 
 import (
@@ -30,7 +26,7 @@ func Registry() frameworkruntime.Registry {
 	}
 }
 
-// Register adds the plugins to a registry. It serves as an option of app.NewSchedulerCommand.
+// Register adds the plugins to a registry. It is an option of kube-scheduler's command.
 func Register(registry frameworkruntime.Registry) error {
 	return registry.Merge(Registry())
 }

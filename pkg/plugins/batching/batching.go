@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"evenkeel.dev/evenkeel/pkg/plugins/internal/podwatch"
+	"evenkeel.dev/evenkeel/internal/scheduler/podwatch"
 )
 
 // Name is the plugin's name in the registry and in scheduler configurations.

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"evenkeel.dev/evenkeel/pkg/plugins/internal/strictargs"
+	"evenkeel.dev/evenkeel/internal/scheduler/strictargs"
 )
 
 // Mode says what happens to a pod that would pass a limit.

@@ -22,7 +22,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"evenkeel.dev/evenkeel/internal/scheduler/optional"
-	"evenkeel.dev/evenkeel/pkg/plugins/internal/podwatch"
+	"evenkeel.dev/evenkeel/internal/scheduler/podwatch"
 )
 
 // tickPeriod is how often the monitor catches up with changes. Filter never waits for it.

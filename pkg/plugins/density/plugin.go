@@ -16,7 +16,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/utils/clock"
 
-	"evenkeel.dev/evenkeel/pkg/plugins/internal/refusal"
+	"evenkeel.dev/evenkeel/internal/scheduler/refusal"
 )
 
 // Name is the plugin's name in the registry and in configuration.

@@ -10,7 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
 
-	"evenkeel.dev/evenkeel/pkg/plugins/internal/eventnote"
+	"evenkeel.dev/evenkeel/internal/scheduler/eventnote"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/kubernetes/pkg/apis/scheduling"
 
-	"evenkeel.dev/evenkeel/pkg/plugins/internal/strictargs"
+	"evenkeel.dev/evenkeel/internal/scheduler/strictargs"
 )
 
 // Args configures LeastHarmPreemption.

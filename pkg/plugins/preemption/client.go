@@ -14,7 +14,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"evenkeel.dev/evenkeel/pkg/plugins/internal/readback"
+	"evenkeel.dev/evenkeel/internal/scheduler/readback"
 )
 
 // Upstream's executor patches and deletes a victim by name, which would hit a pod that has been

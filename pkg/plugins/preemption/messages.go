@@ -8,7 +8,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"evenkeel.dev/evenkeel/pkg/plugins/internal/eventnote"
+	"evenkeel.dev/evenkeel/internal/scheduler/eventnote"
 )
 
 // The reasons of the events on a preemptor.

@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
+	"evenkeel.dev/evenkeel/internal/scheduler/refusal"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
-	"evenkeel.dev/evenkeel/pkg/plugins/internal/refusal"
 )
 
 func TestAPodRefusedInADryRunWaitsForThatFiltersEvents(t *testing.T) {

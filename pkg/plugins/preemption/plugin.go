@@ -19,7 +19,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/feature"
 	"k8s.io/utils/clock"
 
-	"evenkeel.dev/evenkeel/pkg/plugins/internal/podwatch"
+	"evenkeel.dev/evenkeel/internal/scheduler/podwatch"
 	"evenkeel.dev/evenkeel/pkg/plugins/spread"
 )
 

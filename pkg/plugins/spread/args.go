@@ -13,7 +13,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config/validation"
 
-	"evenkeel.dev/evenkeel/pkg/plugins/internal/strictargs"
+	"evenkeel.dev/evenkeel/internal/scheduler/strictargs"
 )
 
 // SoftSpread says how much a ScheduleAnyway constraint weighs.

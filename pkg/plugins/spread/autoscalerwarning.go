@@ -13,7 +13,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/utils/clock"
 
-	"evenkeel.dev/evenkeel/pkg/plugins/internal/eventnote"
+	"evenkeel.dev/evenkeel/internal/scheduler/eventnote"
 )
 
 // ReasonAutoscalerDisagrees is the reason of the event on a pod that has a Disagreement.

@@ -15,7 +15,7 @@ import (
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"evenkeel.dev/evenkeel/pkg/plugins/internal/eventnote"
+	"evenkeel.dev/evenkeel/internal/scheduler/eventnote"
 )
 
 // ReasonSoftSkewExceeded is the reason of the event on a pod that had to exceed a soft maxSkew.

@@ -18,7 +18,7 @@ import (
 
 	"evenkeel.dev/evenkeel/internal/placement/scaledown"
 	"evenkeel.dev/evenkeel/internal/placement/workload"
-	"evenkeel.dev/evenkeel/pkg/plugins/internal/podwatch"
+	"evenkeel.dev/evenkeel/internal/scheduler/podwatch"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
 

@@ -16,7 +16,7 @@ import (
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	schedcache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
 
-	"evenkeel.dev/evenkeel/pkg/plugins/internal/readback"
+	"evenkeel.dev/evenkeel/internal/scheduler/readback"
 )
 
 const (

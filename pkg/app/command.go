@@ -1,4 +1,12 @@
-package main
+// Package app is the whole Evenkeel scheduler as a command, to which a build can add its own plugins:
+//
+//	func main() {
+//		os.Exit(cli.Run(app.NewCommand(app.WithPlugin(mine.Name, mine.New))))
+//	}
+//
+// Use it in place of kube-scheduler's own command. That one cannot give the plugins what keeps their
+// promises through a failed bind, a change of leader or an older API server.
+package app
 
 import (
 	"context"
@@ -14,25 +22,40 @@ import (
 	"k8s.io/component-base/featuregate"
 	"k8s.io/component-base/logs"
 	logsapi "k8s.io/component-base/logs/api/v1"
+	_ "k8s.io/component-base/logs/json/register"          // --logging-format=json
+	_ "k8s.io/component-base/metrics/prometheus/clientgo" // client and leader election metrics
+	_ "k8s.io/component-base/metrics/prometheus/version"  // the build info metric
 	"k8s.io/component-base/term"
 	"k8s.io/component-base/version/verflag"
 	"k8s.io/klog/v2"
-	"k8s.io/kubernetes/cmd/kube-scheduler/app"
+	kubescheduler "k8s.io/kubernetes/cmd/kube-scheduler/app"
 	"k8s.io/kubernetes/cmd/kube-scheduler/app/options"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
+	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 	"k8s.io/utils/clock"
 
-	"evenkeel.dev/evenkeel/internal/startup"
+	"evenkeel.dev/evenkeel/internal/scheduler/lease"
+	"evenkeel.dev/evenkeel/internal/scheduler/startup"
 	"evenkeel.dev/evenkeel/internal/version"
-	"evenkeel.dev/evenkeel/pkg/lease"
 	"evenkeel.dev/evenkeel/pkg/plugins"
 )
 
-// newCommand joins upstream's options, app.Setup and app.Run. app.NewSchedulerCommand does the same,
-// but has no place to check the config and the API server's version before Setup, or to attach the
-// plugins between Setup and Run.
-func newCommand() *cobra.Command {
-	opts := options.NewOptions()
+// An Option adds plugins to the registry. It is upstream's type, so upstream's options work too.
+type Option = kubescheduler.Option
+
+// WithPlugin registers a plugin of your own. A profile then enables it by its name.
+func WithPlugin(name string, factory frameworkruntime.PluginFactory) Option {
+	return kubescheduler.WithPlugin(name, factory)
+}
+
+// NewCommand returns the evenkeel-scheduler command, with the plugins that the options add. It
+// installs Evenkeel's defaults for the whole process, as plugins.InstallDefaults does.
+//
+// It joins upstream's options, Setup and Run itself. Upstream's NewSchedulerCommand has no place to
+// check the config and the API server's version before Setup, or to attach the plugins before Run.
+func NewCommand(extra ...Option) *cobra.Command {
+	plugins.InstallDefaults()
+	opts, registrations := options.NewOptions(), append([]Option{plugins.Register}, extra...)
 	cmd := &cobra.Command{
 		Use: "evenkeel-scheduler",
 		Long: `Evenkeel is kube-scheduler with taint-aware spread, pod-density caps and least-harm preemption.
@@ -47,7 +70,7 @@ gets Evenkeel's plugins. All of kube-scheduler's flags and config fields apply.`
 			return nil
 		},
 		PersistentPreRunE: func(*cobra.Command, []string) error { return newEmulation(opts).applyFlags() },
-		RunE:              func(cmd *cobra.Command, _ []string) error { return run(cmd, opts) },
+		RunE:              func(cmd *cobra.Command, _ []string) error { return run(cmd, opts, registrations) },
 	}
 
 	global := opts.Flags.FlagSet("global")
@@ -59,6 +82,7 @@ gets Evenkeel's plugins. All of kube-scheduler's flags and config fields apply.`
 	showOurDefaults(cmd)
 	columns, _, _ := term.TerminalSize(cmd.OutOrStdout())
 	cliflag.SetUsageAndHelpFunc(cmd, *opts.Flags, columns)
+	addCleanupCommand(cmd)
 	return cmd
 }
 
@@ -78,28 +102,28 @@ func showOurDefaults(cmd *cobra.Command) {
 	}
 }
 
-func run(cmd *cobra.Command, opts *options.Options) error {
+func run(cmd *cobra.Command, opts *options.Options, registrations []Option) error {
 	verflag.PrintAndExitIfRequested()
 	gates := opts.ComponentGlobalsRegistry.FeatureGateFor(compatibility.DefaultKubeComponent)
 	if err := logsapi.ValidateAndApply(opts.Logs, gates); err != nil {
 		return err
 	}
 	cliflag.PrintFlags(cmd.Flags())
-	cfg, err := checkConfig(opts)
+	cfg, err := checkConfig(opts, registrations)
 	if err != nil {
 		return err
 	}
 
 	ctx := server.SetupSignalContext()
-	err = serve(ctx, opts, cfg.ClientConnection.Kubeconfig)
+	err = serve(ctx, opts, cfg.ClientConnection.Kubeconfig, registrations)
 	if ctx.Err() != nil {
-		// Without leader election, app.Run reports even a requested shutdown as an error.
+		// Without leader election, upstream's Run reports even a requested shutdown as an error.
 		return nil
 	}
 	return err
 }
 
-func serve(ctx context.Context, opts *options.Options, kubeconfig string) (err error) {
+func serve(ctx context.Context, opts *options.Options, kubeconfig string, registrations []Option) (err error) {
 	emulation := newEmulation(opts)
 	if !emulation.chosenByUser() && opts.WriteConfigTo == "" {
 		if err := emulation.matchServer(ctx, opts.Master, kubeconfig); err != nil {
@@ -109,7 +133,7 @@ func serve(ctx context.Context, opts *options.Options, kubeconfig string) (err e
 	if opts.InformerName, err = cache.NewInformerName("kube-scheduler"); err != nil {
 		return err
 	}
-	completed, sched, err := app.Setup(ctx, opts, plugins.Register)
+	completed, sched, err := kubescheduler.Setup(ctx, opts, registrations...)
 	if err != nil {
 		return err
 	}
@@ -126,9 +150,9 @@ func serve(ctx context.Context, opts *options.Options, kubeconfig string) (err e
 	klog.InfoS("Starting Evenkeel", "version", version.Get(), "kubernetes", kubernetes,
 		"profiles", profileNames(completed.ComponentConfig.Profiles), "lease", completed.ComponentConfig.LeaderElection.ResourceName)
 
-	// A fault must not stop app.Run through its context: it would end the process with status 0.
+	// A fault must not stop upstream's Run through its context: it would end the process with status 0.
 	ended := make(chan error, 2)
-	go func() { ended <- app.Run(ctx, completed, sched) }()
+	go func() { ended <- kubescheduler.Run(ctx, completed, sched) }()
 	go func() {
 		err := startup.WatchCaches(ctx, completed.InformerFactory, completed.Client.Discovery().RESTClient(), clock.RealClock{})
 		if err != nil {

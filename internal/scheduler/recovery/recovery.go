@@ -16,7 +16,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/backend/queue"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
-	"evenkeel.dev/evenkeel/pkg/plugins/internal/podwatch"
+	"evenkeel.dev/evenkeel/internal/scheduler/podwatch"
 )
 
 // Attach has sched settle each bind that fails, catch up with the last leader before it takes its

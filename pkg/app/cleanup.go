@@ -1,4 +1,4 @@
-package main
+package app
 
 import (
 	"context"
@@ -143,7 +143,7 @@ func (c *cleanup) run(ctx context.Context) error {
 func (c *cleanup) waitForScheduler(ctx context.Context) (waited bool, err error) {
 	var last string
 	for {
-		holder, err := c.signaller(ctx)
+		holder, err := c.activeLeader(ctx)
 		if err == nil && holder == "" {
 			return last != "", nil
 		}
@@ -163,8 +163,8 @@ func (c *cleanup) waitForScheduler(ctx context.Context) (waited bool, err error)
 	}
 }
 
-// signaller returns the lease's holder if it is alive and may patch nodes, and otherwise "".
-func (c *cleanup) signaller(ctx context.Context) (string, error) {
+// activeLeader returns the lease's holder if it is alive and may patch nodes, and otherwise "".
+func (c *cleanup) activeLeader(ctx context.Context) (string, error) {
 	lease, err := c.client.CoordinationV1().Leases(c.lease.Namespace).Get(ctx, c.lease.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return "", nil

@@ -1,4 +1,4 @@
-package main
+package app
 
 import (
 	"fmt"
@@ -15,8 +15,8 @@ import (
 
 // checkConfig reports every fault of the config file and the flags, without waiting for the API
 // server, and warns of settings that have no effect.
-func checkConfig(opts *options.Options) (*config.KubeSchedulerConfiguration, error) {
-	cfg, err := loadConfig(opts)
+func checkConfig(opts *options.Options, registrations []Option) (*config.KubeSchedulerConfiguration, error) {
+	cfg, err := loadConfig(opts, registrations)
 	if err != nil {
 		return nil, err
 	}
@@ -30,7 +30,7 @@ func checkConfig(opts *options.Options) (*config.KubeSchedulerConfiguration, err
 	return cfg, nil
 }
 
-func loadConfig(opts *options.Options) (*config.KubeSchedulerConfiguration, error) {
+func loadConfig(opts *options.Options, registrations []Option) (*config.KubeSchedulerConfiguration, error) {
 	path := opts.ConfigFile
 	if path == "" {
 		return plugins.LoadConfig(nil)
@@ -48,8 +48,10 @@ func loadConfig(opts *options.Options) (*config.KubeSchedulerConfiguration, erro
 	}
 
 	known := intree.NewInTreeRegistry()
-	if err := plugins.Register(known); err != nil {
-		return nil, err
+	for _, register := range registrations {
+		if err := register(known); err != nil {
+			return nil, err
+		}
 	}
 	for _, profile := range cfg.Profiles {
 		for _, plugin := range profile.PluginConfig {
@@ -73,7 +75,7 @@ func readOnce(path string) bool {
 // replayed keeps the pipe of replay from being closed as garbage.
 var replayed *os.File
 
-// replay returns the path of a pipe that holds data. app.Setup takes its config only from a path,
+// replay returns the path of a pipe that holds data. Upstream's Setup takes its config only from a path,
 // and the file system may be read-only.
 func replay(data []byte) (path string, err error) {
 	var writer *os.File

@@ -9,7 +9,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
-	"evenkeel.dev/evenkeel/pkg/plugins/internal/readback"
+	"evenkeel.dev/evenkeel/internal/scheduler/readback"
 )
 
 // bindBackoff spreads five more tries over about 3 seconds.

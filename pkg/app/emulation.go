@@ -1,4 +1,4 @@
-package main
+package app
 
 import (
 	"context"
@@ -15,7 +15,7 @@ import (
 	"k8s.io/kubernetes/cmd/kube-scheduler/app/options"
 	"k8s.io/utils/clock"
 
-	"evenkeel.dev/evenkeel/internal/startup"
+	"evenkeel.dev/evenkeel/internal/scheduler/startup"
 )
 
 // emulation chooses --emulated-version for a user who has not. Under a newer version's feature
