@@ -24,6 +24,7 @@ require (
 	k8s.io/apiserver v0.37.3
 	k8s.io/cli-runtime v0.37.3
 	k8s.io/client-go v0.37.3
+	k8s.io/cloud-provider v0.37.3
 	k8s.io/component-base v0.37.3
 	k8s.io/component-helpers v0.37.3
 	k8s.io/controller-manager v0.37.3
@@ -161,7 +162,6 @@ require (
 	gopkg.in/natefinch/lumberjack.v2 v2.2.1 // indirect
 	gopkg.in/yaml.v3 v3.0.1 // indirect
 	k8s.io/apiextensions-apiserver v0.34.7 // indirect
-	k8s.io/cloud-provider v0.37.3 // indirect
 	k8s.io/cluster-bootstrap v0.0.0 // indirect
 	k8s.io/csi-translation-lib v0.32.5 // indirect
 	k8s.io/dynamic-resource-allocation v0.37.3 // indirect

@@ -16,6 +16,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/apis/config/validation"
 	"k8s.io/utils/ptr"
 
+	"evenkeel.dev/evenkeel/internal/scheduler/upstream"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
 	"evenkeel.dev/evenkeel/pkg/plugins/preemption"
 	"evenkeel.dev/evenkeel/pkg/plugins/spread"
@@ -74,9 +75,7 @@ func servesDefault(profile configv1.KubeSchedulerProfile) bool {
 // InstallDefaults makes upstream's command apply SetDefaults, with or without a config file.
 // It changes the process's scheme, so a stock scheduler cannot be configured beside it afterwards.
 func InstallDefaults() {
-	scheme.Scheme.AddTypeDefaultingFunc(&configv1.KubeSchedulerConfiguration{}, func(obj any) {
-		SetDefaults(obj.(*configv1.KubeSchedulerConfiguration))
-	})
+	upstream.ReplaceDefaults(SetDefaults)
 }
 
 // LoadConfig decodes, defaults and validates the contents of a config file, plugin args included.

@@ -4,9 +4,13 @@ import (
 	"slices"
 
 	configv1 "k8s.io/kube-scheduler/config/v1"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config"
+	upstreamv1 "k8s.io/kubernetes/pkg/scheduler/apis/config/v1"
 	intree "k8s.io/kubernetes/pkg/scheduler/framework/plugins"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
+	"evenkeel.dev/evenkeel/internal/scheduler/pluginset"
+	"evenkeel.dev/evenkeel/internal/scheduler/upstream"
 	"evenkeel.dev/evenkeel/pkg/plugins/batching"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
 	"evenkeel.dev/evenkeel/pkg/plugins/preemption"
@@ -32,7 +36,7 @@ func wire(profile *configv1.KubeSchedulerProfile) {
 	// PostFilter runs only when preemption has not helped.
 	enableLast(multi, density.Name)
 	// A stock config that lists its own preFilters does not know that density's Filter needs one.
-	if pre := &plugins.PreFilter; has(multi.Enabled, density.Name) && runs(plugins.Filter, density.Name) && !runs(*pre, density.Name) && !has(pre.Disabled, density.Name) {
+	if now, pre := converted(plugins), &plugins.PreFilter; pluginset.CapsPods(now) && !pluginset.Runs(now, now.PreFilter, density.Name) && !has(pre.Disabled, density.Name) {
 		pre.Enabled = append(pre.Enabled, configv1.Plugin{Name: density.Name})
 	}
 
@@ -44,8 +48,8 @@ func wire(profile *configv1.KubeSchedulerProfile) {
 		enableAhead(&plugins.Bind, spread.Name, names.DefaultBinder)
 	}
 
-	// Where preemption cannot act, it must not promise spread to displace a placeholder.
-	if has(multi.Enabled, preemption.Name) && !runs(plugins.PostFilter, preemption.Name) && !has(plugins.PreFilter.Disabled, preemption.Name) {
+	// Where preemption cannot act, it must not offer to displace a placeholder.
+	if now := converted(plugins); has(multi.Enabled, preemption.Name) && !pluginset.Runs(now, now.PostFilter, preemption.Name) && !has(plugins.PreFilter.Disabled, preemption.Name) {
 		plugins.PreFilter.Disabled = append(plugins.PreFilter.Disabled, configv1.Plugin{Name: preemption.Name})
 	}
 }
@@ -55,7 +59,7 @@ func wire(profile *configv1.KubeSchedulerProfile) {
 // neither, unless it enables or configures ours.
 func replace(profile *configv1.KubeSchedulerProfile, stock, ours string) {
 	multi := &profile.Plugins.MultiPoint
-	points := extensionPoints(profile.Plugins)
+	points := upstream.ExtensionPoints(profile.Plugins)
 	asksForStock := func(set *configv1.PluginSet) bool { return has(set.Disabled, ours) && has(set.Enabled, stock) }
 	if has(multi.Disabled, ours) || slices.ContainsFunc(points, asksForStock) {
 		return
@@ -83,15 +87,8 @@ func replace(profile *configv1.KubeSchedulerProfile, stock, ours string) {
 	}
 }
 
-func extensionPoints(p *configv1.Plugins) []*configv1.PluginSet {
-	return []*configv1.PluginSet{
-		&p.PreEnqueue, &p.QueueSort, &p.PreFilter, &p.Filter, &p.PostFilter, &p.PreScore, &p.Score, &p.Reserve,
-		&p.Permit, &p.PreBind, &p.Bind, &p.PostBind, &p.PlacementGenerate, &p.PlacementScore, &p.PodGroupPostFilter,
-	}
-}
-
 func enablesAny(plugins *configv1.Plugins, matches func(name string) bool) bool {
-	return slices.ContainsFunc(append(extensionPoints(plugins), &plugins.MultiPoint), func(set *configv1.PluginSet) bool {
+	return slices.ContainsFunc(append(upstream.ExtensionPoints(plugins), &plugins.MultiPoint), func(set *configv1.PluginSet) bool {
 		return slices.ContainsFunc(set.Enabled, func(p configv1.Plugin) bool { return matches(p.Name) })
 	})
 }
@@ -101,7 +98,7 @@ func enableLast(set *configv1.PluginSet, name string) {
 	if i := indexOf(set.Enabled, name); i >= 0 {
 		entry := set.Enabled[i]
 		set.Enabled = append(slices.Delete(set.Enabled, i, i+1), entry)
-	} else if runs(*set, name) {
+	} else if indexOf(set.Disabled, name, allPlugins) < 0 {
 		set.Enabled = append(set.Enabled, configv1.Plugin{Name: name})
 	}
 }
@@ -124,9 +121,12 @@ func enableAhead(set *configv1.PluginSet, name string, others ...string) {
 	moveAhead(set, name, others...)
 }
 
-// runs reports whether a plugin that is on by default stays on in the set.
-func runs(set configv1.PluginSet, name string) bool {
-	return has(set.Enabled, name) || indexOf(set.Disabled, name, allPlugins) < 0
+// converted returns a copy of the plugins in the scheduler's internal version.
+func converted(plugins *configv1.Plugins) *config.Plugins {
+	var internal config.Plugins
+	// The conversion only copies names and weights, and cannot fail.
+	_ = upstreamv1.Convert_v1_Plugins_To_config_Plugins(plugins, &internal, nil)
+	return &internal
 }
 
 func has(plugins []configv1.Plugin, name string) bool { return indexOf(plugins, name) >= 0 }

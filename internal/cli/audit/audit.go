@@ -25,8 +25,8 @@ import (
 
 	"evenkeel.dev/evenkeel/internal/cli/offline"
 	"evenkeel.dev/evenkeel/internal/cli/snapshot"
+	"evenkeel.dev/evenkeel/internal/placement/skew"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
-	"evenkeel.dev/evenkeel/pkg/plugins/spread"
 )
 
 // Options says how to judge a cluster.
@@ -74,7 +74,7 @@ type auditor struct {
 	autoscalers []*autoscaler
 
 	// meter measures skew, and scheduler runs the real filters. They are costly, so each is built on first use.
-	meter, readyMeter func() *spread.Meter
+	meter, readyMeter func() *skew.Meter
 	scheduler         func() (*offline.Scheduler, error)
 }
 
@@ -136,7 +136,7 @@ func newAuditor(ctx context.Context, cluster *snapshot.Cluster, options Options)
 		}
 	}
 	a.autoscalers = a.findAutoscalers(ctx)
-	a.meter = sync.OnceValue(func() *spread.Meter { return newMeter(cluster, cluster.Nodes) })
+	a.meter = sync.OnceValue(func() *skew.Meter { return newMeter(cluster, cluster.Nodes) })
 	a.readyMeter = sync.OnceValue(a.newReadyMeter)
 	a.scheduler = sync.OnceValues(func() (*offline.Scheduler, error) { return offline.New(ctx, cluster, options.Config) })
 	return a, nil

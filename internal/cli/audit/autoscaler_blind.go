@@ -11,6 +11,8 @@ import (
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"evenkeel.dev/evenkeel/internal/phrase"
+	"evenkeel.dev/evenkeel/internal/placement/caps"
+	"evenkeel.dev/evenkeel/internal/scheduler/refusal"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
@@ -26,7 +28,7 @@ type blindSpot struct {
 	pods  []*v1.Pod
 	nodes []*v1.Node
 	// limits has the numbers behind PodDensity's refusal of the first node.
-	limits density.Inspection
+	limits caps.Inspection
 }
 
 func (a *auditor) autoscalerBlind(ctx context.Context, r *recorder) {
@@ -61,7 +63,7 @@ func (a *auditor) autoscalerBlind(ctx context.Context, r *recorder) {
 // blamesDensity reports whether the running scheduler named a cap or a reservation in its refusal.
 func blamesDensity(pod *v1.Pod) bool {
 	condition := scheduledCondition(pod)
-	return condition != nil && (strings.Contains(condition.Message, "pod cap") || strings.Contains(condition.Message, density.Name+" reserved"))
+	return condition != nil && refusal.ConditionNamesLimit(condition.Message)
 }
 
 // waitsForEvenkeel reports whether Evenkeel may be the pod's scheduler. If the pod is too new to tell, or

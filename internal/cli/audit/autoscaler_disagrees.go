@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"evenkeel.dev/evenkeel/internal/phrase"
-	"evenkeel.dev/evenkeel/pkg/plugins/spread"
+	"evenkeel.dev/evenkeel/internal/placement/skew"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
 
@@ -18,7 +18,7 @@ import (
 // explains the first of them.
 type strandedPods struct {
 	pods  []*v1.Pod
-	cause *spread.Disagreement
+	cause *skew.Disagreement
 }
 
 func (a *auditor) autoscalerDisagrees(ctx context.Context, r *recorder) {
@@ -56,7 +56,7 @@ func (a *auditor) autoscalerDisagrees(ctx context.Context, r *recorder) {
 // mayDisagree reports whether the pod's scheduler can count a hard spread differently from an autoscaler. Only
 // Evenkeel can. The admission policy's annotation marks its pods under any scheduler name.
 func (a *auditor) mayDisagree(pod *v1.Pod) bool {
-	return slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, spread.HonorsTaintsHard) &&
+	return slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, skew.HonorsTaintsHard) &&
 		(a.profiles.serve(pod) || metav1.HasAnnotation(pod.ObjectMeta, wellknown.DefaultedTaintsPolicyAnnotation))
 }
 
@@ -99,5 +99,5 @@ func (a *auditor) everyDomainUsable(pod *v1.Pod, index int) bool {
 	ignoring := pod.DeepCopy()
 	ignoring.Spec.TopologySpreadConstraints[index].NodeTaintsPolicy = new(v1.NodeInclusionPolicyIgnore)
 	skews, err := a.measure(a.meter(), ignoring)
-	return err == nil && slices.ContainsFunc(skews, func(s spread.Skew) bool { return s.Index == index && s.AsWritten.Domains == s.Usable.Domains })
+	return err == nil && slices.ContainsFunc(skews, func(s skew.Skew) bool { return s.Index == index && s.AsWritten.Domains == s.Usable.Domains })
 }

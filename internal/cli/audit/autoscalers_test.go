@@ -131,7 +131,7 @@ func TestHPAHeadroom(t *testing.T) {
 		{name: "placeholders hold the room", build: func(w *world) { cluster("a b")(w); w.pods("spare", "b", cpu("15"), placeholder) }},
 		{name: "and are counted when that is not enough", found: webHPA, says: []string{"Only 5 of", "2 of them once placeholders make way"},
 			build: func(w *world) { cluster("a")(w); w.pods("spare", "a", cpu("6"), placeholder) }},
-		{name: "real work of lower priority is not room", found: webHPA, build: func(w *world) { cluster("a b")(w); w.pods("report", "b", cpu("15"), priority(-5)) }},
+		{name: "real work of lower priority is not room", found: webHPA, build: func(w *world) { cluster("a b")(w); w.pods("report", "b", cpu("15"), withPriority(-5)) }},
 		{name: "Pending replicas hold nothing", found: webHPA, says: []string{"Only 5 of"}, build: func(w *world) {
 			cluster("a")(w)
 			w.pods("web", "- - - - - - -", cpu("3"), revision("web", "v1"))

@@ -137,7 +137,7 @@ func TestNodeOverCap(t *testing.T) {
 			build: func(w *world) {
 				w.nodes("a", capped(3))
 				w.deployment("web", "a a a")
-				w.deployment("low", "a", priority(-1))
+				w.deployment("low", "a", withPriority(-1))
 			}},
 		{name: "pods that nothing would replace are not evicted", found: "node/a", says: []string{"label node/a evenkeel.dev/max-pods=2 --overwrite"},
 			build: func(w *world) { w.nodes("a", capped(1)); w.pods("web", "a a") }},
@@ -367,7 +367,7 @@ func TestPodNoScheduler(t *testing.T) {
 }
 
 func TestCriticalNoBudget(t *testing.T) {
-	high := priority(100_000)
+	high := withPriority(100_000)
 	withBudget := func(selector *metav1.LabelSelector, build func(*world)) func(*world) {
 		return func(w *world) { w.budget("web", selector); build(w) }
 	}
@@ -380,13 +380,13 @@ func TestCriticalNoBudget(t *testing.T) {
 		{name: "no selector selects none", build: withBudget(nil, critical), found: web},
 		{name: "a budget in another namespace does not count", found: "deployment/bank/web",
 			build: withBudget(appSelector("web"), func(w *world) { w.deployment("web", "a b", high, inNamespace("bank")) })},
-		{name: "an ordinary priority", build: withBudget(other, func(w *world) { w.deployment("web", "a b", priority(999)) })},
+		{name: "an ordinary priority", build: withBudget(other, func(w *world) { w.deployment("web", "a b", withPriority(999)) })},
 		{name: "the cluster's default priority", build: withBudget(other, func(w *world) {
 			critical(w)
 			w.add(&schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: "usual"}, Value: 100_000, GlobalDefault: true})
 		})},
 		{name: "add-ons, DaemonSets, Jobs, static pods and what is scaled to zero", build: withBudget(other, func(w *world) {
-			system := priority(2_000_000_000)
+			system := withPriority(2_000_000_000)
 			w.deployment("coredns", "a b", system, inNamespace("kube-system"))
 			w.deployment("typha", "a b", system, inNamespace("calico-system"))
 			w.pods("agent", "a b", high, ownedBy(kindDaemonSet, "agent"))

@@ -14,11 +14,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/kubernetes/pkg/apis/scheduling"
-	schedulingv1 "k8s.io/kubernetes/pkg/apis/scheduling/v1"
 	"k8s.io/utils/ptr"
 
 	"evenkeel.dev/evenkeel/internal/cli/snapshot"
 	"evenkeel.dev/evenkeel/internal/phrase"
+	"evenkeel.dev/evenkeel/internal/placement/harm"
+	"evenkeel.dev/evenkeel/internal/placement/priority"
 )
 
 // DefaultHighPriority is the least priority that critical-no-budget takes for high.
@@ -45,21 +46,19 @@ func (a *auditor) criticalNoBudget(_ context.Context, r *recorder) {
 	}
 	budgets := map[string][]budget{}
 	for _, b := range a.Budgets {
-		selector, err := metav1.LabelSelectorAsSelector(b.Spec.Selector)
-		if err != nil {
-			selector = labels.Nothing()
-		}
-		budgets[b.Namespace] = append(budgets[b.Namespace], budget{b.Name, selector})
+		budgets[b.Namespace] = append(budgets[b.Namespace], budget{b.Name, harm.BudgetSelector(b)})
 	}
 
+	classes := priority.NewClasses(a.PriorityClasses)
+	usual, _ := classes.Of(&v1.PodSpec{})
 	for _, w := range a.workloads.sorted {
 		pod := w.samplePod()
 		if pod == nil || !w.keepsRunning(pod) {
 			continue
 		}
-		priority, known := a.priorityOf(pod)
+		priority, known := classes.Of(&pod.Spec)
 		switch {
-		case known && (priority < a.HighPriority || priority <= a.defaultPriority()), isAddOn(w.namespace, priority):
+		case known && (priority < a.HighPriority || priority <= usual), isAddOn(w.namespace, priority):
 		case slices.ContainsFunc(budgets[w.namespace], func(b budget) bool { return b.selector.Matches(labels.Set(pod.Labels)) }):
 		case !known:
 			r.skipObject(w.ref, fmt.Sprintf("its PriorityClass %q was not read", pod.Spec.PriorityClassName))
@@ -87,31 +86,6 @@ func (w *workload) keepsRunning(pod *v1.Pod) bool {
 func isAddOn(namespace string, priority int32) bool {
 	systemNamespace := strings.HasSuffix(namespace, "-system") || strings.HasPrefix(namespace, "openshift-") || namespace == "tigera-operator"
 	return namespace == metav1.NamespaceSystem || systemNamespace && priority >= scheduling.SystemCriticalPriority
-}
-
-// priorityOf does for a template, or a pod written by hand, what admission does.
-func (a *auditor) priorityOf(pod *v1.Pod) (priority int32, known bool) {
-	switch {
-	case pod.Spec.Priority != nil:
-		return *pod.Spec.Priority, true
-	case pod.Spec.PriorityClassName == "":
-		return a.defaultPriority(), true
-	}
-	for _, class := range slices.Concat(a.PriorityClasses, schedulingv1.SystemPriorityClasses()) {
-		if class.Name == pod.Spec.PriorityClassName {
-			return class.Value, true
-		}
-	}
-	return 0, false
-}
-
-func (a *auditor) defaultPriority() int32 {
-	for _, class := range a.PriorityClasses {
-		if class.GlobalDefault {
-			return class.Value
-		}
-	}
-	return 0
 }
 
 func createBudget(w *workload, replicas int, existing []budget) string {

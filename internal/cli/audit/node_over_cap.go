@@ -13,7 +13,7 @@ import (
 
 	"evenkeel.dev/evenkeel/internal/cli/snapshot"
 	"evenkeel.dev/evenkeel/internal/phrase"
-	"evenkeel.dev/evenkeel/pkg/plugins/density"
+	"evenkeel.dev/evenkeel/internal/placement/caps"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
 
@@ -32,7 +32,7 @@ func (a *auditor) nodeOverCap(_ context.Context, r *recorder) {
 		}
 		// Terminating pods hold a slot, but they are already leaving.
 		pods := slices.DeleteFunc(slices.Clone(a.podsOnNode[node.Name]), func(pod *v1.Pod) bool { return !snapshot.IsActive(pod) })
-		refusable := slices.DeleteFunc(slices.Clone(pods), func(pod *v1.Pod) bool { return density.Exempt(pod) || a.workloads.byPod[pod] == nil })
+		refusable := slices.DeleteFunc(slices.Clone(pods), func(pod *v1.Pod) bool { return caps.Exempt(pod) || a.workloads.byPod[pod] == nil })
 		if len(pods) <= limits.Cap || len(refusable) == 0 || isVirtual(node) {
 			continue
 		}

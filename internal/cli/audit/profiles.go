@@ -4,10 +4,11 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 
+	"evenkeel.dev/evenkeel/internal/placement/skew"
+	"evenkeel.dev/evenkeel/internal/scheduler/pluginset"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
 	"evenkeel.dev/evenkeel/pkg/plugins/spread"
 )
@@ -30,27 +31,15 @@ type profile struct {
 func readProfiles(cfg *config.KubeSchedulerConfiguration) (profiles, error) {
 	ps := profiles{lease: cfg.LeaderElection.ResourceName}
 	for i, source := range cfg.Profiles {
-		args := map[string]runtime.Object{}
-		for _, plugin := range source.PluginConfig {
-			args[plugin.Name] = plugin.Args
-		}
 		path := field.NewPath("profiles").Index(i).Child("pluginConfig")
-		spreadArgs, spreadErrs := spread.ParseArgs(args[spread.Name], path.Key(spread.Name))
-		densityArgs, densityErrs := density.ParseArgs(args[density.Name], path.Key(density.Name))
+		spreadArgs, spreadErrs := spread.ParseArgs(pluginset.Args(&source, spread.Name), path.Key(spread.Name))
+		densityArgs, densityErrs := density.ParseArgs(pluginset.Args(&source, density.Name), path.Key(density.Name))
 		if errs := slices.Concat(spreadErrs, densityErrs); len(errs) > 0 {
 			return profiles{}, errs.ToAggregate()
 		}
-		ps.all = append(ps.all, profile{name: source.SchedulerName, spread: spreadArgs, density: densityArgs, capless: !filtersByDensity(source.Plugins)})
+		ps.all = append(ps.all, profile{name: source.SchedulerName, spread: spreadArgs, density: densityArgs, capless: !pluginset.CapsPods(source.Plugins)})
 	}
 	return ps, nil
-}
-
-func filtersByDensity(p *config.Plugins) bool {
-	has := func(plugins []config.Plugin, name string) bool {
-		return slices.ContainsFunc(plugins, func(plugin config.Plugin) bool { return plugin.Name == name })
-	}
-	return has(p.Filter.Enabled, density.Name) ||
-		has(p.MultiPoint.Enabled, density.Name) && !has(p.Filter.Disabled, density.Name) && !has(p.Filter.Disabled, "*")
 }
 
 // hasCaps reports whether the first profile caps nodes, and records a skip if it does not.
@@ -71,13 +60,14 @@ func (ps profiles) of(pod *v1.Pod) *profile { return &ps.all[max(0, ps.index(sch
 
 func (ps profiles) nodeArgs() density.Args { return ps.all[0].density }
 
-// spreadArgs returns the spread args for the pod. Default constraints apply only to pods that a profile serves.
-func (ps profiles) spreadArgs(pod *v1.Pod) spread.Args {
+// spreadSettings returns the spread settings for the pod. Default constraints apply only to pods that a profile serves.
+func (ps profiles) spreadSettings(pod *v1.Pod) skew.Settings {
 	args := ps.of(pod).spread
-	if !ps.serve(pod) {
-		args.DefaultConstraints = nil
+	settings := skew.Settings{PerRevision: args.PerRevision}
+	if ps.serve(pod) {
+		settings.DefaultConstraints = args.DefaultConstraints
 	}
-	return args
+	return settings
 }
 
 // leaseNames returns the names under which the scheduler of that name is likely to hold its lease.

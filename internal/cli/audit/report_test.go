@@ -30,9 +30,9 @@ func TestHealthyClusterPassesEveryCheck(t *testing.T) {
 	w := &world{}
 	w.nodes("a b c")
 	w.nodes("a-master", taint(masterTaint))
-	w.pods("etcd", "a-master", priority(2_000_001_000), inNamespace("kube-system"), ownedBy(kindNode, "a-master"))
-	w.deployment("coredns", "a b", priority(2_000_000_000), inNamespace("kube-system"))
-	w.deployment("web", "a b c", priority(100_000), cpu("1"), spreadBy(zone, hard))
+	w.pods("etcd", "a-master", withPriority(2_000_001_000), inNamespace("kube-system"), ownedBy(kindNode, "a-master"))
+	w.deployment("coredns", "a b", withPriority(2_000_000_000), inNamespace("kube-system"))
+	w.deployment("web", "a b c", withPriority(100_000), cpu("1"), spreadBy(zone, hard))
 	w.deployment("spare", "a b c -", placeholder, cpu("10"))
 	w.pods("queued", pending, gated, unanswered, scheduler("batch"))
 	w.budget("web", appSelector("web"))
@@ -51,8 +51,8 @@ func TestHealthyClusterPassesEveryCheck(t *testing.T) {
 func TestNamespaceKeepsItsOwnFindingsAndTheNodes(t *testing.T) {
 	w := &world{options: Options{Namespace: "bank"}}
 	w.nodes("a", advertises("234"))
-	w.deployment("web", "a", priority(100_000))
-	w.deployment("vault", "a", priority(100_000), inNamespace("bank"))
+	w.deployment("web", "a", withPriority(100_000))
+	w.deployment("vault", "a", withPriority(100_000), inNamespace("bank"))
 	var objects []string
 	for _, f := range w.audit(t).Findings {
 		objects = append(objects, f.Object)
@@ -130,7 +130,7 @@ func TestFormats(t *testing.T) {
 func TestFixesKeepUsersTextAsText(t *testing.T) {
 	w := &world{}
 	w.nodes("a", advertises("234"), label(karpenterPoolLabel, hostile), taint(hostile))
-	w.deployment("web", "-", inNamespace(hostile), scheduler(hostile), unanswered, priority(100_000))
+	w.deployment("web", "-", inNamespace(hostile), scheduler(hostile), unanswered, withPriority(100_000))
 	w.pods("tool", "-", inNamespace(hostile), scheduler(hostile), unanswered)
 	w.hpa(96).Spec.ScaleTargetRef.Name = hostile
 

@@ -21,6 +21,7 @@ import (
 
 	"evenkeel.dev/evenkeel/internal/cli/snapshot"
 	"evenkeel.dev/evenkeel/internal/phrase"
+	"evenkeel.dev/evenkeel/internal/placement/skew"
 	"evenkeel.dev/evenkeel/pkg/plugins/spread"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
@@ -31,11 +32,11 @@ const (
 	progressDeadline = 10 * time.Minute
 )
 
-func newMeter(c *snapshot.Cluster, nodes []*v1.Node) *spread.Meter {
-	m := spread.NewMeter(nodes, c.Pods)
+func newMeter(c *snapshot.Cluster, nodes []*v1.Node) *skew.Meter {
+	m := skew.NewMeter(nodes, c.Pods)
 	services, controllers := corelisters.NewServiceLister(indexed(c.Services)), corelisters.NewReplicationControllerLister(indexed(c.ReplicationControllers))
 	replicaSets, statefulSets := appslisters.NewReplicaSetLister(indexed(c.ReplicaSets)), appslisters.NewStatefulSetLister(indexed(c.StatefulSets))
-	m.ReplicaSets, m.Deployments = replicaSets, appslisters.NewDeploymentLister(indexed(c.Deployments))
+	m.Rollouts.ReplicaSets, m.Rollouts.Deployments = replicaSets, appslisters.NewDeploymentLister(indexed(c.Deployments))
 	m.DefaultSelector = func(pod *v1.Pod) labels.Selector {
 		return helper.DefaultSelector(pod, services, controllers, replicaSets, statefulSets)
 	}
@@ -51,7 +52,7 @@ func indexed[T snapshot.Object](objects []T) cache.Indexer {
 }
 
 // newReadyMeter measures as the descheduler does, which leaves out the nodes that are not Ready.
-func (a *auditor) newReadyMeter() *spread.Meter {
+func (a *auditor) newReadyMeter() *skew.Meter {
 	ready := slices.DeleteFunc(slices.Clone(a.Nodes), func(node *v1.Node) bool {
 		return slices.ContainsFunc(node.Status.Conditions, func(c v1.NodeCondition) bool {
 			return c.Type == v1.NodeReady && c.Status != v1.ConditionTrue
@@ -64,8 +65,8 @@ func (a *auditor) newReadyMeter() *spread.Meter {
 }
 
 // measure returns the skew of each of the pod's constraints as written, over all revisions together.
-func (a *auditor) measure(m *spread.Meter, pod *v1.Pod) ([]spread.Skew, error) {
-	args := a.profiles.spreadArgs(pod)
+func (a *auditor) measure(m *skew.Meter, pod *v1.Pod) ([]skew.Skew, error) {
+	args := a.profiles.spreadSettings(pod)
 	args.PerRevision = false
 	if i := slices.IndexFunc(pod.Spec.TopologySpreadConstraints, func(c v1.TopologySpreadConstraint) bool { return c.MaxSkew < 1 }); i >= 0 {
 		return nil, fmt.Errorf("spec.topologySpreadConstraints[%d].maxSkew must be at least 1", i)
@@ -105,19 +106,19 @@ func (a *auditor) spreadSkew(_ context.Context, r *recorder) {
 	}
 }
 
-func (a *auditor) beyondMaxSkew(pod *v1.Pod) ([]spread.Skew, error) {
+func (a *auditor) beyondMaxSkew(pod *v1.Pod) ([]skew.Skew, error) {
 	skews, err := a.measure(a.meter(), pod)
-	if err != nil || !slices.ContainsFunc(skews, func(s spread.Skew) bool { return s.Usable.Skew > s.MaxSkew }) {
+	if err != nil || !slices.ContainsFunc(skews, func(s skew.Skew) bool { return s.Usable.Skew > s.MaxSkew }) {
 		return nil, err
 	}
 	// During a rollout the plugin keeps a soft maxSkew only over the pods that will stay, so a finding needs
 	// that skew to be too large as well.
-	staying, err := a.meter().Measure(pod, a.profiles.spreadArgs(pod))
+	staying, err := a.meter().Measure(pod, a.profiles.spreadSettings(pod))
 	if err != nil {
 		return nil, err
 	}
 	optedOut := pod.Annotations[wellknown.SoftSpreadAnnotation] == string(spread.Score)
-	var beyond []spread.Skew
+	var beyond []skew.Skew
 	for i, s := range skews {
 		if s.Usable.Skew > s.MaxSkew && staying[i].Usable.Skew > s.MaxSkew && (s.Hard || !optedOut) {
 			beyond = append(beyond, s)
@@ -126,7 +127,7 @@ func (a *auditor) beyondMaxSkew(pod *v1.Pod) ([]spread.Skew, error) {
 	return beyond, nil
 }
 
-func describeSkew(s spread.Skew) string {
+func describeSkew(s skew.Skew) string {
 	d := s.Usable
 	text := fmt.Sprintf("The skew over %s is %d, beyond maxSkew %d (%s): %q holds %s and %q holds %d, of %s that it can use%s.",
 		s.TopologyKey, d.Skew, s.MaxSkew, actionOf(s), d.Fullest, phrase.Count(d.Most, "pod"), d.Emptiest, d.Least, phrase.Count(d.Domains, "domain"), layoutOf(d))
@@ -136,9 +137,9 @@ func describeSkew(s spread.Skew) string {
 	return text
 }
 
-func lacksDomains(d spread.Distribution) bool { return d.Skew > d.Most-d.Least }
+func lacksDomains(d skew.Distribution) bool { return d.Skew > d.Most-d.Least }
 
-func actionOf(s spread.Skew) v1.UnsatisfiableConstraintAction {
+func actionOf(s skew.Skew) v1.UnsatisfiableConstraintAction {
 	if s.Hard {
 		return v1.DoNotSchedule
 	}
@@ -146,7 +147,7 @@ func actionOf(s spread.Skew) v1.UnsatisfiableConstraintAction {
 }
 
 // layoutOf gives the counts of a few domains as " (4/1/0)".
-func layoutOf(d spread.Distribution) string {
+func layoutOf(d skew.Distribution) string {
 	if d.Domains < 3 || d.Domains > 8 {
 		return ""
 	}
@@ -158,7 +159,7 @@ func layoutOf(d spread.Distribution) string {
 }
 
 // rebalance returns the fix that has a workload's pods placed again.
-func (a *auditor) rebalance(w *workload, beyond []spread.Skew) string {
+func (a *auditor) rebalance(w *workload, beyond []skew.Skew) string {
 	first, pod := beyond[0], w.newest()
 	operations, room := amendConstraints(w, beyond, comment("If "+first.Usable.Emptiest+" has no room for these pods, add some first."))
 	if slices.ContainsFunc(pod.Spec.Volumes, func(v v1.Volume) bool { return v.PersistentVolumeClaim != nil }) {
@@ -190,7 +191,7 @@ func (a *auditor) rebalance(w *workload, beyond []spread.Skew) string {
 
 // amendConstraints returns the patch operations that let new pods spread evenly. It also returns advice, with
 // the reasons for them appended.
-func amendConstraints(w *workload, beyond []spread.Skew, advice string) ([]string, string) {
+func amendConstraints(w *workload, beyond []skew.Skew, advice string) ([]string, string) {
 	var operations []string
 	pod := w.newest()
 	for _, s := range beyond {
@@ -221,7 +222,7 @@ func amendConstraints(w *workload, beyond []spread.Skew, advice string) ([]strin
 	return operations, advice
 }
 
-func countsOnlyItself(w *workload, s spread.Skew) bool {
+func countsOnlyItself(w *workload, s skew.Skew) bool {
 	var counted int32
 	for _, n := range s.Usable.Pods {
 		counted += n
@@ -230,7 +231,7 @@ func countsOnlyItself(w *workload, s spread.Skew) bool {
 }
 
 // surplus returns the fewest pods that, placed again in the emptiest domains, restore maxSkew.
-func (a *auditor) surplus(w *workload, s spread.Skew) []string {
+func (a *auditor) surplus(w *workload, s skew.Skew) []string {
 	type domain struct {
 		pods    int32
 		movable []string
@@ -291,7 +292,7 @@ func (a *auditor) spreadTaintedDomains(_ context.Context, r *recorder) {
 			continue
 		}
 		var messages []string
-		var harmed []spread.Skew
+		var harmed []skew.Skew
 		for _, s := range skews {
 			if harm := a.harmOfTaints(w, pod, s); harm != "" {
 				harmed = append(harmed, s)
@@ -305,7 +306,7 @@ func (a *auditor) spreadTaintedDomains(_ context.Context, r *recorder) {
 			continue
 		}
 		severity := Warning
-		if slices.ContainsFunc(harmed, func(s spread.Skew) bool { return blockedPods(w, s) > 0 }) {
+		if slices.ContainsFunc(harmed, func(s skew.Skew) bool { return blockedPods(w, s) > 0 }) {
 			severity = Critical
 		}
 		r.find(severity, w.ref, strings.Join(messages, " "), honorTaints(w, pod, harmed))
@@ -313,7 +314,7 @@ func (a *auditor) spreadTaintedDomains(_ context.Context, r *recorder) {
 }
 
 // blockedPods counts the waiting pods, if the stock scheduler lets none into any domain that they can use.
-func blockedPods(w *workload, s spread.Skew) int {
+func blockedPods(w *workload, s skew.Skew) int {
 	floor := s.AsWritten.Most - s.AsWritten.Skew
 	if !s.Hard || s.Usable.Least+1-floor <= s.MaxSkew {
 		return 0
@@ -322,7 +323,7 @@ func blockedPods(w *workload, s spread.Skew) int {
 }
 
 // harmOfTaints says what counting tainted nodes does to a workload that is even without them.
-func (a *auditor) harmOfTaints(w *workload, pod *v1.Pod, s spread.Skew) string {
+func (a *auditor) harmOfTaints(w *workload, pod *v1.Pod, s skew.Skew) string {
 	if s.Index < 0 || honorsTaints(pod.Spec.TopologySpreadConstraints[s.Index]) ||
 		s.Usable.Domains == 0 || s.Usable.Domains == s.AsWritten.Domains || s.Usable.Skew > s.MaxSkew {
 		return ""
@@ -339,7 +340,7 @@ func (a *auditor) harmOfTaints(w *workload, pod *v1.Pod, s spread.Skew) string {
 	return strings.Join(harms, " ")
 }
 
-func honorTaints(w *workload, pod *v1.Pod, harmed []spread.Skew) string {
+func honorTaints(w *workload, pod *v1.Pod, harmed []skew.Skew) string {
 	var operations, keys []string
 	for _, s := range harmed {
 		keys = append(keys, s.TopologyKey)

@@ -2,9 +2,9 @@ package audit
 
 import (
 	"cmp"
+	workloadrule "evenkeel.dev/evenkeel/internal/placement/workload"
 	"maps"
 	"slices"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
@@ -49,13 +49,21 @@ type workloads struct {
 	sorted []*workload
 	byRef  map[ref]*workload
 	byPod  map[*v1.Pod]*workload
-	// ownerOfSet maps each ReplicaSet that was read to its controller, or to itself if it has none.
-	ownerOfSet map[ref]ref
 }
 
 func findWorkloads(c *snapshot.Cluster) *workloads {
-	ws := &workloads{byRef: map[ref]*workload{}, byPod: make(map[*v1.Pod]*workload, len(c.Pods)), ownerOfSet: map[ref]ref{}}
+	ws := &workloads{byRef: map[ref]*workload{}, byPod: make(map[*v1.Pod]*workload, len(c.Pods))}
 	ws.addControllers(c)
+	replicaSets := make(map[ref]*appsv1.ReplicaSet, len(c.ReplicaSets))
+	for _, s := range c.ReplicaSets {
+		replicaSets[ref{kindReplicaSet, s.Namespace, s.Name}] = s
+	}
+	known := workloadrule.Known{
+		ReplicaSet: func(namespace, name string) *appsv1.ReplicaSet {
+			return replicaSets[ref{kindReplicaSet, namespace, name}]
+		},
+		HasDeployment: func(namespace, name string) bool { return ws.byRef[ref{kindDeployment, namespace, name}] != nil },
+	}
 	var bare []*v1.Pod
 	for _, pod := range c.Pods {
 		if snapshot.IsStatic(pod) || !snapshot.IsActive(pod) {
@@ -65,7 +73,8 @@ func findWorkloads(c *snapshot.Cluster) *workloads {
 		case owner == nil:
 			bare = append(bare, pod)
 		case owner.Kind != kindNode:
-			ws.add(ws.topOwner(pod, owner), pod)
+			top := known.Of(pod)
+			ws.add(ref{top.Kind, top.Namespace, top.Name}, pod)
 		}
 	}
 	ws.addBare(bare)
@@ -92,13 +101,9 @@ func (ws *workloads) addControllers(c *snapshot.Cluster) {
 		})
 	}
 	for _, s := range c.ReplicaSets {
-		self := ref{kindReplicaSet, s.Namespace, s.Name}
-		if owner := metav1.GetControllerOfNoCopy(s); owner != nil {
-			ws.ownerOfSet[self] = ref{owner.Kind, s.Namespace, owner.Name}
-			continue
+		if metav1.GetControllerOfNoCopy(s) == nil {
+			put(kindReplicaSet, s, workload{template: &s.Spec.Template, selector: s.Spec.Selector, replicas: s.Spec.Replicas})
 		}
-		ws.ownerOfSet[self] = self
-		put(kindReplicaSet, s, workload{template: &s.Spec.Template, selector: s.Spec.Selector, replicas: s.Spec.Replicas})
 	}
 	for _, s := range c.StatefulSets {
 		put(kindStatefulSet, s, workload{template: &s.Spec.Template, selector: s.Spec.Selector, replicas: s.Spec.Replicas})
@@ -111,21 +116,6 @@ func (ws *workloads) addControllers(c *snapshot.Cluster) {
 			template: r.Spec.Template, selector: &metav1.LabelSelector{MatchLabels: r.Spec.Selector}, replicas: r.Spec.Replicas,
 		})
 	}
-}
-
-func (ws *workloads) topOwner(pod *v1.Pod, owner *metav1.OwnerReference) ref {
-	direct := ref{owner.Kind, pod.Namespace, owner.Name}
-	if top, ok := ws.ownerOfSet[direct]; ok {
-		return top
-	}
-	// A Deployment names its ReplicaSets after itself and the template's hash.
-	if dash := strings.LastIndexByte(owner.Name, '-'); owner.Kind == kindReplicaSet && dash > 0 {
-		deployment := ref{kindDeployment, pod.Namespace, owner.Name[:dash]}
-		if ws.byRef[deployment] != nil || pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey] == owner.Name[dash+1:] {
-			return deployment
-		}
-	}
-	return direct
 }
 
 func (ws *workloads) add(to ref, pod *v1.Pod) {

@@ -211,7 +211,7 @@ func cpu(amount string) podOption {
 	}
 }
 
-func priority(value int32) podOption { return func(p *v1.Pod) { p.Spec.Priority = &value } }
+func withPriority(value int32) podOption { return func(p *v1.Pod) { p.Spec.Priority = &value } }
 
 func inNamespace(name string) podOption { return func(p *v1.Pod) { p.Namespace = name } }
 

@@ -20,6 +20,7 @@ import (
 	"evenkeel.dev/evenkeel/internal/cli/offline"
 	"evenkeel.dev/evenkeel/internal/cli/snapshot"
 	"evenkeel.dev/evenkeel/internal/phrase"
+	"evenkeel.dev/evenkeel/internal/placement/harm"
 	"evenkeel.dev/evenkeel/pkg/plugins/preemption"
 )
 
@@ -37,7 +38,7 @@ func (a *attempt) preemption() *Preemption {
 		Budgets: d.Budgets, PriorityClasses: d.PriorityClasses,
 	}
 	for _, pod := range d.Victims {
-		p.Victims = append(p.Victims, Victim{Pod: nameOf(pod), Priority: corev1helpers.PodPriority(pod), Placeholder: preemption.IsPlaceholder(pod)})
+		p.Victims = append(p.Victims, Victim{Pod: nameOf(pod), Priority: corev1helpers.PodPriority(pod), Placeholder: harm.IsPlaceholder(pod)})
 	}
 	slices.SortFunc(p.Victims, func(a, b Victim) int { return cmp.Compare(a.Pod, b.Pod) })
 	for _, pod := range d.Leaving {

@@ -19,7 +19,8 @@ import (
 	"evenkeel.dev/evenkeel/internal/cli/output"
 	"evenkeel.dev/evenkeel/internal/cli/snapshot"
 	"evenkeel.dev/evenkeel/internal/phrase"
-	"evenkeel.dev/evenkeel/pkg/plugins/density"
+	"evenkeel.dev/evenkeel/internal/placement/caps"
+	"evenkeel.dev/evenkeel/internal/scheduler/upstream"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
 
@@ -104,7 +105,7 @@ func (a *attempt) resourceFailures(status *fwk.Status, node fwk.NodeInfo) []Fail
 	var failures []Failure
 	for _, l := range lacking {
 		// The profile may ignore some resources.
-		if !slices.Contains(status.Reasons(), l.Reason) {
+		if !upstream.Lacks(status, l.ResourceName) {
 			continue
 		}
 		s := shortage{name: l.ResourceName, node: node.Node().Name, asked: l.Requested, requested: l.Used, size: l.Capacity}
@@ -218,7 +219,7 @@ func (a *attempt) shortages(node fwk.NodeInfo, milliCPU, memory int64) []shortag
 	}, func(s shortage) bool { return s.asked == 0 || s.short() <= 0 })
 }
 
-func (a *attempt) holdFailures(node fwk.NodeInfo, found density.Inspection) []Failure {
+func (a *attempt) holdFailures(node fwk.NodeInfo, found caps.Inspection) []Failure {
 	var sets []string
 	for _, name := range found.HeldFor {
 		sets = append(sets, name.String())
@@ -246,7 +247,7 @@ func (a *attempt) holdFailures(node fwk.NodeInfo, found density.Inspection) []Fa
 	return failures
 }
 
-func startingFailure(node fwk.NodeInfo, found density.Inspection) Failure {
+func startingFailure(node fwk.NodeInfo, found caps.Inspection) Failure {
 	wait := edit{Step: Step{Text: "wait for the pods on node " + node.Node().Name + " to get ready"}}
 	for _, info := range node.GetPods() {
 		if pod := info.GetPod(); pod.DeletionTimestamp == nil && !podutil.IsPodReady(pod) {

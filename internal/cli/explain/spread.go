@@ -4,21 +4,21 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	fwk "k8s.io/kube-scheduler/framework"
-	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"evenkeel.dev/evenkeel/internal/phrase"
+	"evenkeel.dev/evenkeel/internal/placement/skew"
+	"evenkeel.dev/evenkeel/internal/scheduler/refusal"
+	"evenkeel.dev/evenkeel/internal/scheduler/upstream"
 	"evenkeel.dev/evenkeel/pkg/plugins/spread"
 )
 
 // constraint is a topology spread constraint as the cycle counted it.
 type constraint struct {
-	spread.Reading
+	skew.Reading
 	// emptiest are the domains that hold the fewest pods, and least how many that is.
 	emptiest []string
 	least    int
@@ -26,7 +26,7 @@ type constraint struct {
 
 func (a *attempt) readConstraints() []constraint {
 	var all []constraint
-	for _, r := range append(spread.Readings(a.State), stockReadings(a.State, a.Pod)...) {
+	for _, r := range append(skew.PlanOf(a.State).Readings(), upstream.SpreadReadings(a.State, a.Pod)...) {
 		c := constraint{Reading: r}
 		for _, name := range slices.SortedFunc(maps.Keys(r.Domains), compareNames) {
 			switch pods := r.Domains[name].Pods; {
@@ -39,37 +39,6 @@ func (a *attempt) readConstraints() []constraint {
 		all = append(all, c)
 	}
 	return all
-}
-
-// stockReadings reads PodTopologySpread's counts from the cycle state. It uses reflection, because the state's
-// fields are exported and its type is not.
-func stockReadings(state fwk.CycleState, pod *v1.Pod) []spread.Reading {
-	data, err := state.Read("PreFilter" + names.PodTopologySpread)
-	if err != nil {
-		return nil
-	}
-	fields := reflect.ValueOf(data).Elem()
-	counts, _ := reflect.TypeAssert[[]map[string]int](fields.FieldByName("TpValueToMatchNum"))
-	var readings []spread.Reading
-	for i, pods := range counts {
-		c := fields.FieldByName("Constraints").Index(i)
-		r := spread.Reading{
-			TopologyKey: c.FieldByName("TopologyKey").String(), Hard: true, Domains: map[string]spread.DomainReading{},
-			MaxSkew: int(c.FieldByName("MaxSkew").Int()), MinDomains: int(c.FieldByName("MinDomains").Int()),
-		}
-		self, floor := 0, 0
-		if selector, ok := reflect.TypeAssert[labels.Selector](c.FieldByName("Selector")); ok && selector.Matches(labels.Set(pod.Labels)) {
-			self = 1
-		}
-		if r.TooFewDomains = len(pods) < max(1, r.MinDomains); !r.TooFewDomains {
-			floor = slices.Min(slices.Collect(maps.Values(pods)))
-		}
-		for domain, n := range pods {
-			r.Domains[domain] = spread.DomainReading{Pods: n, Skew: n + self - floor}
-		}
-		readings = append(readings, r)
-	}
-	return readings
 }
 
 func (a *attempt) spreads() []Spread {
@@ -166,6 +135,10 @@ func (c *constraint) describe(node *v1.Node) string {
 
 // softFailures says why a node that could take the pod loses to another under a soft constraint.
 func (a *attempt) softFailures(node fwk.NodeInfo) []Failure {
+	verdict := a.Verdict(node)
+	if r := refusal.Of(verdict); r.Kind == refusal.Tier && r.Subject != skew.TierName {
+		return attribute(nil, verdict)
+	}
 	var failures []Failure
 	for _, c := range a.constraints() {
 		name, labelled := node.Node().Labels[c.TopologyKey]
@@ -185,7 +158,7 @@ func (a *attempt) softFailures(node fwk.NodeInfo) []Failure {
 		}}
 	}
 	for i := range failures {
-		failures[i].Filter = cmp.Or(a.Verdict(node).Plugin(), spread.Name)
+		failures[i].Filter = cmp.Or(verdict.Plugin(), spread.Name)
 	}
 	return failures
 }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	schedulingv1 "k8s.io/api/scheduling/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -34,17 +33,9 @@ func Kinds() []snapshot.Kind {
 	}))
 }
 
-// newClient returns a client without a transport. It lists the PriorityClasses, for which preemption
-// has an informer of its own, finds every other list empty, and refuses all else.
-func newClient(cluster *snapshot.Cluster) kubernetes.Interface {
+// newClient returns a client without a transport. It finds every list empty, and refuses all else.
+func newClient() kubernetes.Interface {
 	client := &fake.Clientset{}
-	client.AddReactor("list", string(snapshot.PriorityClasses), func(clienttesting.Action) (bool, runtime.Object, error) {
-		list := &schedulingv1.PriorityClassList{}
-		for _, class := range cluster.PriorityClasses {
-			list.Items = append(list.Items, *class)
-		}
-		return true, list, nil
-	})
 	client.AddReactor("*", "*", func(action clienttesting.Action) (bool, runtime.Object, error) {
 		if action.GetVerb() == "list" {
 			return false, nil, nil

@@ -8,14 +8,18 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
+	"evenkeel.dev/evenkeel/internal/placement/caps"
+	"evenkeel.dev/evenkeel/internal/placement/skew"
+	"evenkeel.dev/evenkeel/internal/scheduler/autoscaler"
+	"evenkeel.dev/evenkeel/internal/scheduler/nominated"
+	"evenkeel.dev/evenkeel/internal/scheduler/preference"
+	"evenkeel.dev/evenkeel/internal/scheduler/upstream"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
-	"evenkeel.dev/evenkeel/pkg/plugins/spread"
 )
 
 // Profile is one set of plugins by which pods are judged.
@@ -28,11 +32,7 @@ type Profile struct {
 }
 
 func newProfile(s *Scheduler, f framework.Framework) *Profile {
-	p := &Profile{scheduler: s, framework: f, enabled: f.ListPlugins(), plugins: map[string]fwk.Plugin{}}
-	for _, plugin := range f.EnqueueExtensions() {
-		p.plugins[plugin.Name()] = plugin
-	}
-	return p
+	return &Profile{scheduler: s, framework: f, enabled: f.ListPlugins(), plugins: upstream.PluginsOf(f)}
 }
 
 // Name returns the profile's scheduler name.
@@ -96,7 +96,7 @@ func (p *Profile) Begin(ctx context.Context, pod *v1.Pod) *Cycle {
 		skip.Insert(names.NodeVolumeLimits)
 	}
 	c.State.SetSkipFilterPlugins(skip)
-	c.hard = spread.HardOnly(c.State)
+	c.hard = preference.HardOnly(c.State)
 	return c
 }
 
@@ -165,25 +165,36 @@ func (c *Cycle) Fits() bool {
 // that the pod must leave room for. It also returns those.
 func (c *Cycle) WithNominees(node fwk.NodeInfo) (fwk.NodeInfo, []*v1.Pod) {
 	var nominees []*v1.Pod
-	for _, info := range c.profile.framework.NominatedPodsForNode(node.Node().Name) {
-		pod := info.GetPod()
-		if pod.UID == c.Pod.UID || corev1helpers.PodPriority(pod) < corev1helpers.PodPriority(c.Pod) {
-			continue
-		}
+	for _, info := range nominated.On(c.profile.framework, node.Node().Name, c.Pod) {
 		if len(nominees) == 0 {
 			node = node.Snapshot()
 		}
 		node.AddPodInfo(info)
-		nominees = append(nominees, pod)
+		nominees = append(nominees, info.GetPod())
 	}
 	return node, nominees
 }
 
+// Disagreement says why an autoscaler sees room for a pod that fits nowhere, if the cause is how it
+// counts a hard spread constraint. It is nil otherwise, and in a profile without TaintAwareSpread.
+func (c *Cycle) Disagreement() (*skew.Disagreement, error) {
+	if len(c.PreFilter) > 0 {
+		return nil, nil
+	}
+	return autoscaler.Disagreement(c.ctx, c.profile.framework, c.State, c.Pod)
+}
+
+// densityInspector is what the PodDensity plugin offers to a tool that judges a snapshot.
+type densityInspector interface {
+	DateHolds()
+	Inspect(fwk.CycleState, fwk.NodeInfo) (caps.Inspection, error)
+}
+
 // Density returns the numbers behind a refusal by PodDensity.
-func (c *Cycle) Density(node fwk.NodeInfo) (density.Inspection, error) {
-	inspector, ok := c.profile.plugins[density.Name].(density.Inspector)
+func (c *Cycle) Density(node fwk.NodeInfo) (caps.Inspection, error) {
+	inspector, ok := c.profile.plugins[density.Name].(densityInspector)
 	if !ok {
-		return density.Inspection{}, fmt.Errorf("profile %s has no %s", c.profile.Name(), density.Name)
+		return caps.Inspection{}, fmt.Errorf("profile %s has no %s", c.profile.Name(), density.Name)
 	}
 	node, _ = c.WithNominees(node)
 	return inspector.Inspect(c.State, node)

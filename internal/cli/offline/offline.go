@@ -5,19 +5,17 @@
 // It shares the snapshot's objects and never changes them. Nothing here is safe for concurrent use.
 //
 // A refusal is a plugin's status other than Success. A placeholder is a pod that only holds room for others (see
-// preemption.IsPlaceholder).
+// harm.IsPlaceholder).
 package offline
 
 import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/go-logr/logr"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/events"
@@ -31,7 +29,6 @@ import (
 	"evenkeel.dev/evenkeel/internal/cli/snapshot"
 	"evenkeel.dev/evenkeel/pkg/plugins"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
-	"evenkeel.dev/evenkeel/pkg/plugins/preemption"
 )
 
 // spareStockName names the stock profile if the configuration serves default-scheduler itself. It is not a valid
@@ -61,7 +58,7 @@ func New(ctx context.Context, cluster *snapshot.Cluster, cfg *config.KubeSchedul
 	}
 	// The informers are stopped on return. They keep their contents, and a snapshot never changes.
 	ctx, stop := context.WithCancel(withoutLogs(ctx))
-	client := newClient(cluster)
+	client := newClient()
 	factory := informers.NewSharedInformerFactory(client, 0)
 	defer factory.Shutdown()
 	defer stop()
@@ -94,9 +91,7 @@ func New(ctx context.Context, cluster *snapshot.Cluster, cfg *config.KubeSchedul
 	if err := sched.WaitForHandlersSync(ctx); err != nil {
 		return nil, err
 	}
-	if err := s.settlePlugins(ctx); err != nil {
-		return nil, err
-	}
+	s.dateHolds()
 	if err := s.refresh(); err != nil {
 		return nil, err
 	}
@@ -142,23 +137,14 @@ func nominatedNodes(pods []*v1.Pod) sets.Set[string] {
 	return nodes
 }
 
-// settlePlugins finishes what the plugins do in the background once their informers have synced.
-func (s *Scheduler) settlePlugins(ctx context.Context) error {
-	dated := false
+// dateHolds does at once what PodDensity does in the background once its informers have synced.
+func (s *Scheduler) dateHolds() {
 	for _, p := range s.profiles {
-		// All profiles share the room that is held for DaemonSet pods, so one call is enough.
-		if inspector, ok := p.plugins[density.Name].(density.Inspector); ok && !dated {
+		if inspector, ok := p.plugins[density.Name].(densityInspector); ok {
 			inspector.DateHolds()
-			dated = true
-		}
-		if pl, ok := p.plugins[preemption.Name].(*preemption.Plugin); ok {
-			ready := func(context.Context) (bool, error) { return pl.Ready(), nil }
-			if err := wait.PollUntilContextCancel(ctx, time.Millisecond, true, ready); err != nil {
-				return err
-			}
+			return // All profiles share their holds.
 		}
 	}
-	return nil
 }
 
 func (s *Scheduler) refresh() error { return s.cache.UpdateSnapshot(logr.Discard(), s.snapshot) }

@@ -131,7 +131,7 @@ func TestExtendersAreNotCalledButKeepTheirResources(t *testing.T) {
 }
 
 func TestTheClientRefusesWrites(t *testing.T) {
-	client := newClient(&snapshot.Cluster{})
+	client := newClient()
 	assert.True(t, apierrors.IsForbidden(client.CoreV1().Pods("default").Delete(t.Context(), "web", metav1.DeleteOptions{})))
 	_, err := client.CoreV1().Events("default").Create(t.Context(), &v1.Event{}, metav1.CreateOptions{})
 	assert.True(t, apierrors.IsForbidden(err))

@@ -12,6 +12,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/defaultpreemption"
 	upstream "k8s.io/kubernetes/pkg/scheduler/framework/preemption"
 
+	"evenkeel.dev/evenkeel/internal/placement/priority"
 	"evenkeel.dev/evenkeel/pkg/plugins/preemption"
 )
 
@@ -58,7 +59,7 @@ func (c *Cycle) preemptAsStock(plugin *defaultpreemption.DefaultPreemption, stat
 	nominated := c.Pod.Status.NominatedNodeName
 	if eligible, why := plugin.PodEligibleToPreemptOthers(c.ctx, c.Pod, statuses.Get(nominated)); !eligible {
 		d := &preemption.Decision{Message: strings.TrimSuffix(why, ".")}
-		if node := c.profile.scheduler.Node(nominated); node != nil && mayPreempt(c.Pod) {
+		if node := c.profile.scheduler.Node(nominated); node != nil && priority.MayPreempt(c.Pod) {
 			d.Node = nominated
 			for _, info := range node.GetPods() {
 				if upstream.PodTerminatingByPreemption(info.GetPod()) {

@@ -16,13 +16,12 @@ import (
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	fwk "k8s.io/kube-scheduler/framework"
 	corev1defaults "k8s.io/kubernetes/pkg/apis/core/v1"
-	schedulinghelpers "k8s.io/kubernetes/pkg/apis/scheduling/v1"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
-	"k8s.io/utils/ptr"
 
 	"evenkeel.dev/evenkeel/internal/cli/snapshot"
-	"evenkeel.dev/evenkeel/pkg/plugins/preemption"
+	"evenkeel.dev/evenkeel/internal/placement/harm"
+	"evenkeel.dev/evenkeel/internal/placement/priority"
 	"evenkeel.dev/evenkeel/pkg/plugins/spread"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
@@ -66,7 +65,7 @@ func (p *Profile) Room(ctx context.Context, pod *v1.Pod, limit int) (room Room, 
 		return Room{}, err
 	}
 	free := f.copies
-	if f.copies < limit && mayPreempt(f.pod) && p.preempter() != nil {
+	if f.copies < limit && priority.MayPreempt(f.pod) && p.preempter() != nil {
 		if _, err := f.fill(f.reopen(open)); err != nil {
 			return Room{}, err
 		}
@@ -76,10 +75,6 @@ func (p *Profile) Room(ctx context.Context, pod *v1.Pod, limit int) (room Room, 
 		room.Obstacles = obstaclesOf(f.refusals)
 	}
 	return room, nil
-}
-
-func mayPreempt(pod *v1.Pod) bool {
-	return ptr.Deref(pod.Spec.PreemptionPolicy, v1.PreemptLowerPriority) != v1.PreemptNever
 }
 
 // replicaOf returns a new pod like this one, as admission would store it.
@@ -95,23 +90,8 @@ func (s *Scheduler) replicaOf(original *v1.Pod) *v1.Pod {
 		return v.Ephemeral != nil || v.PersistentVolumeClaim != nil && strings.HasSuffix(v.PersistentVolumeClaim.ClaimName, "-"+pod.Name) && snapshot.HasController(pod, "StatefulSet")
 	})
 	pod.Spec.ResourceClaims = slices.DeleteFunc(pod.Spec.ResourceClaims, func(c v1.PodResourceClaim) bool { return c.ResourceClaimTemplateName != nil })
-	s.resolvePriority(pod)
+	priority.NewClasses(s.cluster.PriorityClasses).Admit(&pod.Spec)
 	return pod
-}
-
-// resolvePriority gives a pod that has no priority yet that of its class, as admission does.
-func (s *Scheduler) resolvePriority(pod *v1.Pod) {
-	if pod.Spec.Priority != nil {
-		return
-	}
-	for _, class := range slices.Concat(s.cluster.PriorityClasses, schedulinghelpers.SystemPriorityClasses()) {
-		named := class.Name == pod.Spec.PriorityClassName
-		lowestDefault := pod.Spec.PriorityClassName == "" && class.GlobalDefault && (pod.Spec.Priority == nil || class.Value < *pod.Spec.Priority)
-		if named || lowestDefault {
-			pod.Spec.Priority = new(class.Value)
-			pod.Spec.PreemptionPolicy = cmp.Or(class.PreemptionPolicy, pod.Spec.PreemptionPolicy)
-		}
-	}
 }
 
 // roomSearch is the state of one call of Room.
@@ -251,7 +231,7 @@ func placeholdersOn(nodes []fwk.NodeInfo) map[string][]fwk.PodInfo {
 	byNode := map[string][]fwk.PodInfo{}
 	for _, node := range nodes {
 		for _, pod := range node.GetPods() {
-			if preemption.IsPlaceholder(pod.GetPod()) {
+			if harm.IsPlaceholder(pod.GetPod()) {
 				byNode[node.Node().Name] = append(byNode[node.Node().Name], pod)
 			}
 		}

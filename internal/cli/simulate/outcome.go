@@ -12,7 +12,7 @@ import (
 
 	"evenkeel.dev/evenkeel/internal/cli/simulate/report"
 	"evenkeel.dev/evenkeel/internal/cli/snapshot"
-	"evenkeel.dev/evenkeel/pkg/plugins/preemption"
+	"evenkeel.dev/evenkeel/internal/placement/harm"
 )
 
 // workloadOutcome is a workload's entry in the report, while its pods are being counted.
@@ -64,7 +64,7 @@ func (c *cluster) outcome(ctx context.Context) (report.Step, error) {
 	for _, id := range slices.SortedFunc(maps.Keys(t), report.WorkloadID.Compare) {
 		workload := t[id].workload()
 		if pod := t[id].newest; pod != nil {
-			workload.Placeholder, workload.Spread = preemption.IsPlaceholder(pod), meter.measure(pod)
+			workload.Placeholder, workload.Spread = harm.IsPlaceholder(pod), meter.measure(pod)
 		}
 		step.Workloads = append(step.Workloads, workload)
 	}

@@ -8,7 +8,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	appslisters "k8s.io/client-go/listers/apps/v1"
 	corelisters "k8s.io/client-go/listers/core/v1"
@@ -19,29 +18,25 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/helper"
 
 	"evenkeel.dev/evenkeel/internal/cli/simulate/report"
+	"evenkeel.dev/evenkeel/internal/placement/skew"
+	"evenkeel.dev/evenkeel/internal/scheduler/pluginset"
 	"evenkeel.dev/evenkeel/pkg/plugins/spread"
 )
 
 // skewMeter measures by the spread plugin's rule whichever scheduler ran, so that runs can be compared.
 type skewMeter struct {
-	meter *spread.Meter
-	args  spread.Args
+	meter    *skew.Meter
+	settings skew.Settings
 }
 
 func (c *cluster) newSkewMeter(ctx context.Context, nodes []*v1.Node, pods []*v1.Pod) (skewMeter, error) {
-	var given runtime.Object
-	for _, plugin := range c.scheduler.mainProfile().PluginConfig {
-		if plugin.Name == spread.Name {
-			given = plugin.Args
-		}
-	}
-	args, faults := spread.ParseArgs(given, field.NewPath(spread.Name))
+	args, faults := spread.ParseArgs(pluginset.Args(c.scheduler.mainProfile(), spread.Name), field.NewPath(spread.Name))
 	if len(faults) > 0 {
 		return skewMeter{}, faults.ToAggregate()
 	}
-	m := skewMeter{meter: spread.NewMeter(nodes, pods), args: args}
-	m.meter.ReplicaSets = appslisters.NewReplicaSetLister(c.view.replicaSets.Indexer)
-	m.meter.Deployments = appslisters.NewDeploymentLister(c.view.deployments.Indexer)
+	m := skewMeter{meter: skew.NewMeter(nodes, pods), settings: skew.Settings{PerRevision: args.PerRevision, DefaultConstraints: args.DefaultConstraints}}
+	m.meter.Rollouts.ReplicaSets = appslisters.NewReplicaSetLister(c.view.replicaSets.Indexer)
+	m.meter.Rollouts.Deployments = appslisters.NewDeploymentLister(c.view.deployments.Indexer)
 	var err error
 	if args.DefaultingType == config.ListDefaulting {
 		m.meter.DefaultSelector, err = c.defaultSelector(ctx)
@@ -51,7 +46,7 @@ func (c *cluster) newSkewMeter(ctx context.Context, nodes []*v1.Node, pods []*v1
 
 // measure returns the skew of the workload that pod stands for.
 func (m skewMeter) measure(pod *v1.Pod) []report.Spread {
-	skews, err := m.meter.Measure(pod, m.args)
+	skews, err := m.meter.Measure(pod, m.settings)
 	if err != nil {
 		// The scheduler cannot read the pod's selectors either, and its reason for the pod says so.
 		klog.Background().Error(err, "Cannot measure the skew", "pod", klog.KObj(pod))

@@ -11,6 +11,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/apis/config/scheme"
 
 	"evenkeel.dev/evenkeel/internal/controlplane"
+	"evenkeel.dev/evenkeel/internal/scheduler/pluginset"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
 )
 
@@ -57,17 +58,11 @@ func newScheduler(name string, spec controlplane.SchedulerSpec) (Scheduler, erro
 		s.Notes = append(s.Notes, "the extenders of the config are not called")
 	}
 
-	if !enables(s.mainProfile(), density.Name) {
+	if !pluginset.CapsPods(s.mainProfile().Plugins) {
 		s.Cap = func(node *v1.Node) int { return int(node.Status.Allocatable.Pods().Value()) }
 		return s, nil
 	}
-	var given runtime.Object
-	for _, plugin := range s.mainProfile().PluginConfig {
-		if plugin.Name == density.Name {
-			given = plugin.Args
-		}
-	}
-	args, faults := density.ParseArgs(given, field.NewPath(density.Name))
+	args, faults := density.ParseArgs(pluginset.Args(s.mainProfile(), density.Name), field.NewPath(density.Name))
 	s.Cap = args.Cap
 	return s, faults.ToAggregate()
 }
@@ -77,9 +72,4 @@ func (s Scheduler) mainProfile() *config.KubeSchedulerProfile {
 	profiles := s.Spec.Config.Profiles
 	i := slices.IndexFunc(profiles, func(p config.KubeSchedulerProfile) bool { return p.SchedulerName == v1.DefaultSchedulerName })
 	return &profiles[max(i, 0)]
-}
-
-func enables(profile *config.KubeSchedulerProfile, plugin string) bool {
-	named := func(p config.Plugin) bool { return p.Name == plugin }
-	return slices.ContainsFunc(slices.Concat(profile.Plugins.MultiPoint.Enabled, profile.Plugins.Filter.Enabled), named)
 }

@@ -1,7 +1,6 @@
 package simulate
 
 import (
-	"cmp"
 	"errors"
 	"sync/atomic"
 
@@ -14,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"evenkeel.dev/evenkeel/internal/cli/simulate/report"
+	"evenkeel.dev/evenkeel/internal/placement/workload"
 )
 
 // store is an informer's cache of objects of one type.
@@ -105,12 +105,9 @@ func (v *view) hasNode(name string) bool {
 }
 
 func (v *view) workloadOf(pod *v1.Pod) report.WorkloadID {
-	owner := metav1.GetControllerOfNoCopy(pod)
-	if owner == nil {
-		return report.WorkloadID{Namespace: pod.Namespace, Name: pod.Name, Kind: "Pod"}
-	}
-	if set, ok := v.replicaSets.get(pod.Namespace, owner.Name); ok && set.UID == owner.UID {
-		owner = cmp.Or(metav1.GetControllerOfNoCopy(set), owner)
-	}
-	return report.WorkloadID{Namespace: pod.Namespace, Name: owner.Name, Kind: owner.Kind}
+	w := workload.Known{ReplicaSet: func(namespace, name string) *appsv1.ReplicaSet {
+		set, _ := v.replicaSets.get(namespace, name)
+		return set
+	}}.Of(pod)
+	return report.WorkloadID{Namespace: w.Namespace, Name: w.Name, Kind: w.Kind}
 }

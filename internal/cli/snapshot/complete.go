@@ -1,31 +1,18 @@
 package snapshot
 
 import (
-	"slices"
-
 	v1 "k8s.io/api/core/v1"
-	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/apimachinery/pkg/types"
-	schedulinghelpers "k8s.io/kubernetes/pkg/apis/scheduling/v1"
+
+	"evenkeel.dev/evenkeel/internal/placement/priority"
 )
 
 // complete fills in what an API server would have set, and a file that was written or cut by hand lacks.
 func (c *Cluster) complete() {
 	c.completeUIDs()
-	classes := map[string]*schedulingv1.PriorityClass{}
-	for _, class := range slices.Concat(schedulinghelpers.SystemPriorityClasses(), c.PriorityClasses) {
-		classes[class.Name] = class
-		if class.GlobalDefault {
-			classes[""] = class
-		}
-	}
+	classes := priority.NewClasses(c.PriorityClasses)
 	for _, pod := range c.Pods {
-		if class := classes[pod.Spec.PriorityClassName]; class != nil && pod.Spec.Priority == nil {
-			pod.Spec.PriorityClassName, pod.Spec.Priority = class.Name, &class.Value
-			if pod.Spec.PreemptionPolicy == nil {
-				pod.Spec.PreemptionPolicy = class.PreemptionPolicy
-			}
-		}
+		classes.Admit(&pod.Spec)
 		if pod.Status.Phase == "" && pod.Spec.NodeName == "" {
 			pod.Status.Phase = v1.PodPending
 		}

@@ -4,6 +4,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
+
+	"evenkeel.dev/evenkeel/internal/placement/workload"
 )
 
 // IsActive reports whether a pod is neither finished nor terminating.
@@ -16,8 +18,7 @@ func IsStatic(pod *v1.Pod) bool {
 
 // HasController reports whether a pod's controller is of that kind.
 func HasController(pod *v1.Pod, kind string) bool {
-	owner := metav1.GetControllerOfNoCopy(pod)
-	return owner != nil && owner.Kind == kind
+	return workload.ControllerOf(pod, kind) != nil
 }
 
 // ComesWithNode reports whether a pod is static or a DaemonSet's. Such a pod cannot move to another

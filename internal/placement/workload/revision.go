@@ -1,39 +1,12 @@
-// Package workload holds the rules for which pods belong together.
 package workload
 
 import (
 	"strconv"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
-	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	deploymentutil "k8s.io/kubernetes/pkg/controller/deployment/util"
 )
-
-// ReplicaSetOf returns the pod's controller if that is a ReplicaSet, and else nil.
-func ReplicaSetOf(pod *v1.Pod) *metav1.OwnerReference {
-	owner := metav1.GetControllerOfNoCopy(pod)
-	if owner == nil || owner.UID == "" || owner.Kind != "ReplicaSet" || !strings.HasPrefix(owner.APIVersion, appsv1.GroupName+"/") {
-		return nil
-	}
-	return owner
-}
-
-// DeploymentOf returns the name of the pod's Deployment, or "". A Deployment names a ReplicaSet
-// after itself and the template's hash, so the pod alone tells, even before its ReplicaSet is seen.
-func DeploymentOf(pod *v1.Pod) string {
-	hash, set := pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey], ReplicaSetOf(pod)
-	if hash == "" || set == nil {
-		return ""
-	}
-	name, hashed := strings.CutSuffix(set.Name, hash)
-	name, joined := strings.CutSuffix(name, "-")
-	if !hashed || !joined {
-		return ""
-	}
-	return name
-}
 
 // ReplacesOthers reports whether the pods of a Deployment's other ReplicaSets are leaving in favour
 // of this one's: it is the current revision, and its rollout is neither paused nor failed.

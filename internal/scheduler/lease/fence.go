@@ -9,14 +9,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"sync"
 	"time"
 
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
-	"k8s.io/kubernetes/pkg/apis/core"
+
+	"evenkeel.dev/evenkeel/internal/scheduler/upstream"
 )
 
 // Fence makes client's writes to the core API group, which include binds, evictions and taints, wait
@@ -30,15 +31,11 @@ func Fence(election *leaderelection.LeaderElectionConfig, client kubernetes.Inte
 	if election == nil {
 		return nil
 	}
-	core, ok := client.CoreV1().RESTClient().(*rest.RESTClient)
-	if !ok || core == nil || core.Client == nil || core.Client.Transport == nil {
-		return fmt.Errorf("cannot tie writes to the lease: a %T has no HTTP transport", client)
-	}
 	lock := &fencedLock{Interface: election.Lock, validFor: election.RenewDeadline, renewed: make(chan struct{})}
-	// The other API groups share the original, and may be using it already.
-	fenced := *core.Client
-	fenced.Transport = &transport{next: fenced.Transport, lock: lock}
-	election.Lock, core.Client = lock, &fenced
+	if err := upstream.WrapCoreTransport(client, func(next http.RoundTripper) http.RoundTripper { return &transport{next: next, lock: lock} }); err != nil {
+		return fmt.Errorf("cannot tie writes to the lease: %w", err)
+	}
+	election.Lock = lock
 	return nil
 }
 

@@ -32,7 +32,7 @@ func DaemonSets(factory informers.SharedInformerFactory) cache.SharedIndexInform
 func PriorityClasses(factory informers.SharedInformerFactory) cache.SharedIndexInformer {
 	return factory.InformerFor(&schedulingv1.PriorityClass{}, func(client kubernetes.Interface, resync time.Duration) cache.SharedIndexInformer {
 		return newInformer(client, client.SchedulingV1().PriorityClasses(), &schedulingv1.PriorityClass{}, &schedulingv1.PriorityClassList{}, resync,
-			"Grant list and watch on priorityclasses.scheduling.k8s.io; until then only the system classes are known")
+			"Grant list and watch on priorityclasses.scheduling.k8s.io; until then only the system classes are known, and PreemptionToleration annotations are ignored")
 	})
 }
 

@@ -32,6 +32,13 @@ func Watch(handle fwk.Handle, h Handler) (cache.ResourceEventHandlerRegistration
 	}))
 }
 
+// OnPending calls handler for every pod event, and says whether the pod still waits for a node.
+func OnPending(handle fwk.Handle, handler func(pod *v1.Pod, pending bool)) error {
+	exists := func(pod *v1.Pod) { handler(pod, pod.Spec.NodeName == "") }
+	_, err := Watch(handle, Handler{Added: exists, Updated: exists, Deleted: func(pod *v1.Pod) { handler(pod, false) }})
+	return err
+}
+
 // OnChange calls changed for every event of informer. before is nil for an addition, and after
 // for a deletion.
 func OnChange[T any](informer cache.SharedIndexInformer, changed func(before, after *T)) error {

@@ -13,10 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
-)
 
-// unfinished selects the pods that the scheduler's informer watches.
-const unfinished = "status.phase!=" + string(v1.PodSucceeded) + ",status.phase!=" + string(v1.PodFailed)
+	"evenkeel.dev/evenkeel/internal/scheduler/upstream"
+)
 
 const (
 	pageSize = 500
@@ -61,7 +60,7 @@ func (c *catchUp) missed(ctx context.Context) ([]change, error) {
 }
 
 func (c *catchUp) list(ctx context.Context, continueToken string) (*v1.PodList, error) {
-	return c.client.Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: unfinished, Limit: pageSize, Continue: continueToken})
+	return c.client.Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: upstream.UnfinishedPods, Limit: pageSize, Continue: continueToken})
 }
 
 // replay returns each pod's last change between two versions. It is complete only once an event or a
@@ -83,7 +82,7 @@ func (c *catchUp) replayOnce(ctx context.Context, from, to string, changes map[t
 	ctx, cancel := context.WithTimeout(ctx, replayTimeout)
 	defer cancel()
 	events, err := c.client.Pods(metav1.NamespaceAll).Watch(ctx, metav1.ListOptions{
-		FieldSelector: unfinished, ResourceVersion: from, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(replaySeconds)),
+		FieldSelector: upstream.UnfinishedPods, ResourceVersion: from, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(replaySeconds)),
 	})
 	if err != nil {
 		return from

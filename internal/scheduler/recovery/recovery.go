@@ -3,31 +3,34 @@
 package recovery
 
 import (
+	"context"
+	"maps"
+	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
-	"k8s.io/apimachinery/pkg/util/wait"
 	clientfeatures "k8s.io/client-go/features"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler"
-	schedcache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
-	"k8s.io/kubernetes/pkg/scheduler/backend/queue"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"evenkeel.dev/evenkeel/internal/scheduler/podwatch"
+	"evenkeel.dev/evenkeel/internal/scheduler/upstream"
 )
 
-// Attach has sched settle each bind that fails, catch up with the last leader before it takes its
-// first pod, and retry waiting pods once a deleted node has left its cache.
-func Attach(sched *scheduler.Scheduler) {
-	var handle fwk.Handle
-	for name, profile := range sched.Profiles {
-		sched.Profiles[name], handle = settlingBinds{Framework: profile, backoff: bindBackoff}, profile
-	}
-	sched.Cache = wakingCache{Cache: sched.Cache, queue: sched.SchedulingQueue}
+// SettleFailedBinds has sched keep a pod's place until it knows that the pod is not bound.
+func SettleFailedBinds(sched *scheduler.Scheduler) {
+	upstream.WrapProfiles(sched, func(profile framework.Framework) framework.Framework {
+		return settlingBinds{Framework: profile, backoff: bindBackoff}
+	})
+}
 
+// CatchUpAfterFailover has sched see all of the last leader's binds before it takes its first pod.
+func CatchUpAfterFailover(sched *scheduler.Scheduler) {
+	// All profiles have the same client and informers.
+	handle := slices.Collect(maps.Values(sched.Profiles))[0]
 	pods := handle.SharedInformerFactory().Core().V1().Pods().Informer()
 	c := &catchUp{
 		client:   handle.ClientSet().CoreV1(),
@@ -38,29 +41,21 @@ func Attach(sched *scheduler.Scheduler) {
 		// This fails only if the informer has stopped. Without the handler, the catch-up lists all pods.
 		utilruntime.HandleError(podwatch.OnChange(pods, c.progress.podChanged))
 	}
-
-	caughtUp, next := false, sched.NextEntity
-	sched.NextEntity = func(logger klog.Logger) (framework.QueuedEntityInfo, error) {
-		if !caughtUp {
-			began := time.Now()
-			if caughtUp = c.run(klog.NewContext(wait.ContextForChannel(sched.StopEverything), logger)) == nil; !caughtUp {
-				return nil, nil // The scheduler is stopping, and this is what a closed queue returns.
-			}
-			logger.V(2).Info("The cache has caught up with the last leader", "took", time.Since(began))
+	upstream.BeforeFirstPod(sched, func(ctx context.Context) bool {
+		began := time.Now()
+		if c.run(ctx) != nil {
+			return false
 		}
-		return next(logger)
-	}
+		klog.FromContext(ctx).V(2).Info("The cache has caught up with the last leader", "took", time.Since(began))
+		return true
+	})
 }
 
-// wakingCache announces a node's deletion again. The scheduler does so before it removes the node,
-// so a pod that waits for an empty domain to go can be retried too soon, and then not for 5 minutes.
-type wakingCache struct {
-	schedcache.Cache
-	queue queue.SchedulingQueue
-}
-
-func (c wakingCache) RemoveNode(logger klog.Logger, node *v1.Node) error {
-	err := c.Cache.RemoveNode(logger, node)
-	c.queue.MoveAllToActiveOrBackoffQueue(logger, fwk.ClusterEvent{Resource: fwk.Node, ActionType: fwk.Delete}, node, nil, nil)
-	return err
+// RetryAfterNodeDeletion announces a node's deletion again once it has left the cache. The scheduler
+// does so before, so a pod that waits for an empty domain to go can be retried too soon, and then
+// not for 5 minutes.
+func RetryAfterNodeDeletion(sched *scheduler.Scheduler) {
+	upstream.AfterNodeRemoved(sched, func(logger klog.Logger, node *v1.Node) {
+		sched.SchedulingQueue.MoveAllToActiveOrBackoffQueue(logger, fwk.ClusterEvent{Resource: fwk.Node, ActionType: fwk.Delete}, node, nil, nil)
+	})
 }

@@ -19,6 +19,7 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler"
 	schedcache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
 	"k8s.io/kubernetes/pkg/scheduler/backend/queue"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
@@ -105,10 +106,11 @@ func TestPodsAreRetriedOnceANodeHasLeftTheCache(t *testing.T) {
 	assigned, node := schedcache.New(t.Context(), nil, false, false), &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node"}}
 	assigned.AddNode(logr.Discard(), node)
 	var events []fwk.ClusterEvent
-	waking := wakingCache{Cache: assigned, queue: queueFunc{moved: func(event fwk.ClusterEvent) {
+	sched := &scheduler.Scheduler{Cache: assigned, SchedulingQueue: queueFunc{moved: func(event fwk.ClusterEvent) {
 		assert.Zero(t, assigned.NodeCount())
 		events = append(events, event)
 	}}}
-	require.NoError(t, waking.RemoveNode(logr.Discard(), node))
+	RetryAfterNodeDeletion(sched)
+	require.NoError(t, sched.Cache.RemoveNode(logr.Discard(), node))
 	assert.Equal(t, []fwk.ClusterEvent{{Resource: fwk.Node, ActionType: fwk.Delete}}, events)
 }

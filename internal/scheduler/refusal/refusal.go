@@ -1,52 +1,96 @@
-// Package refusal carries what one plugin has to know about another's refusal of a node, so that
-// neither needs the other's name or wording.
+// Package refusal has the typed reasons for which Evenkeel's plugins refuse a node. A Refusal travels
+// in the framework's Status and renders as its message, so no code has to recognise one by its words.
 package refusal
 
 import (
 	"errors"
+	"strings"
 	"time"
 
 	fwk "k8s.io/kube-scheduler/framework"
-	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/podtopologyspread"
 )
 
-type busyError struct {
-	reason string
-	until  time.Time
+// Kind is a reason for refusing a node.
+type Kind int
+
+const (
+	// None is the Kind of a node that passed, or that some other plugin refused.
+	None Kind = iota
+
+	// Cap, Reserved, Held and Starting are PodDensity's limits: the pod cap, reserved CPU and memory,
+	// room held for DaemonSet pods, and maxStarting. A later one is nearer to taking the pod.
+	Cap
+	Reserved
+	Held
+	Starting
+	// RoomSoon ends a dry run of preemption, since another node is refused only for Starting.
+	RoomSoon
+
+	// HardSkew and MissingTopologyKey come from a DoNotSchedule constraint.
+	HardSkew
+	MissingTopologyKey
+
+	// Tier means that a feasible node ranks better in the order of preference.
+	Tier
+	// Extender means that a filter extender refused the node when the order of preference asked.
+	Extender
+)
+
+// Refusal says why a node was refused. It does not change, so many Statuses may share one.
+type Refusal struct {
+	Kind Kind
+	// Subject is the tier's name for Tier, and the limit with its value for PodDensity's kinds.
+	Subject string
+	// Until is when the refusal may lapse with no event in the cluster. It is set for Starting.
+	Until time.Time
 }
 
-func (e busyError) Error() string { return e.reason }
+const (
+	capPrefix      = "node(s) reached the pod cap of "
+	reservedSuffix = " free (PodDensity reserved)"
+)
 
-// Busy refuses a node that has room, and will take the pod once other pods there have started. until
-// is when the refusal may lapse with no event in the cluster.
-func Busy(reason string, until time.Time) *fwk.Status {
-	return fwk.NewStatus(fwk.UnschedulableAndUnresolvable).WithError(busyError{reason, until})
-}
-
-// BusyUntil returns the time that was given to Busy, or false for any other status.
-func BusyUntil(status *fwk.Status) (time.Time, bool) {
-	busy, ok := errors.AsType[busyError](status.AsError())
-	return busy.until, ok
-}
-
-const diagnosisKey fwk.StateKey = "evenkeel.dev/diagnosis"
-
-type diagnosisState struct{ *framework.Diagnosis }
-
-func (s diagnosisState) Clone() fwk.StateData { return s }
-
-// KeepDiagnosis lets AwaitEnd add to the diagnosis of a cycle that has found no node.
-func KeepDiagnosis(state fwk.CycleState, diagnosis *framework.Diagnosis) {
-	state.Write(diagnosisKey, diagnosisState{diagnosis})
-}
-
-// AwaitEnd has the queue retry the cycle's pod on the events that can end a refusal in a dry run.
-//
-// The queue asks only for the hints of the first filter to refuse each node. If a node lacks CPU, and
-// would still be at its cap after evictions, the queue would not retry the pod when the cap is raised.
-func AwaitEnd(state fwk.CycleState, status *fwk.Status) {
-	data, _ := state.Read(diagnosisKey) // It is absent in a scheduler without plugins.Attach.
-	if s, ok := data.(diagnosisState); ok {
-		s.AddPluginStatus(status)
+// Error renders the refusal. It names no node, because the scheduler sums up equal messages.
+func (r *Refusal) Error() string {
+	switch r.Kind {
+	case Cap:
+		return capPrefix + r.Subject
+	case Reserved:
+		return "node(s) must keep " + r.Subject + reservedSuffix
+	case Held:
+		return "node(s) hold their remaining room for DaemonSet pods that have not arrived (PodDensity)"
+	case Starting:
+		return "node(s) reached the limit of " + r.Subject + " starting pod(s) (PodDensity maxStarting)"
+	case RoomSoon:
+		return "node(s) need not evict, as another has room once its pods have started (PodDensity maxStarting)"
+	// Hard constraints refuse nodes in upstream's words, which runbooks and alerts already match.
+	case HardSkew:
+		return podtopologyspread.ErrReasonConstraintsNotMatch
+	case MissingTopologyKey:
+		return podtopologyspread.ErrReasonNodeLabelNotMatch
+	case Tier:
+		return "node(s) would exceed " + r.Subject + " by more than another node"
+	case Extender:
+		return "node(s) were refused by an extender"
+	default:
+		return ""
 	}
+}
+
+// Status returns a new Status, since the framework writes the plugin's name into each.
+func (r *Refusal) Status(code fwk.Code) *fwk.Status { return fwk.NewStatus(code).WithError(r) }
+
+// Of returns the Refusal in a status, or the zero value if it has none.
+func Of(status *fwk.Status) Refusal {
+	if r, ok := errors.AsType[*Refusal](status.AsError()); ok {
+		return *r
+	}
+	return Refusal{}
+}
+
+// ConditionNamesLimit reports whether the message of a pod's PodScheduled condition has a Cap or
+// Reserved refusal. Another process wrote that message, and the API carries only its text.
+func ConditionNamesLimit(message string) bool {
+	return strings.Contains(message, capPrefix) || strings.Contains(message, reservedSuffix)
 }

@@ -15,10 +15,11 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
 	corev1defaults "k8s.io/kubernetes/pkg/apis/core/v1"
-	schedulinghelpers "k8s.io/kubernetes/pkg/apis/scheduling/v1"
 	daemonutil "k8s.io/kubernetes/pkg/controller/daemon/util"
 	"k8s.io/kubernetes/pkg/features"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/helper"
+
+	"evenkeel.dev/evenkeel/internal/placement/priority"
 )
 
 // daemon is a DaemonSet, compiled once to be matched against many nodes.
@@ -49,7 +50,7 @@ func newCatalog(logger klog.Logger, daemonSets []*appsv1.DaemonSet, classes []*s
 		logger:              logger,
 		comparisonOperators: utilfeature.DefaultFeatureGate.Enabled(features.TaintTolerationComparisonOperators),
 	}
-	priorities := prioritiesByClass(classes)
+	priorities := priority.NewClasses(classes)
 	for _, ds := range daemonSets {
 		if ds.DeletionTimestamp == nil {
 			c.daemons = append(c.daemons, c.compile(ds, priorities))
@@ -61,26 +62,12 @@ func newCatalog(logger klog.Logger, daemonSets []*appsv1.DaemonSet, classes []*s
 	return c
 }
 
-// prioritiesByClass resolves class names as admission does. The empty name has the global default.
-func prioritiesByClass(classes []*schedulingv1.PriorityClass) map[string]int32 {
-	priorities := map[string]int32{}
-	for _, class := range slices.Concat(schedulinghelpers.SystemPriorityClasses(), classes) {
-		priorities[class.Name] = class.Value
-		if other, ok := priorities[""]; class.GlobalDefault && (!ok || class.Value < other) {
-			priorities[""] = class.Value
-		}
-	}
-	return priorities
-}
-
-func (c *catalog) compile(ds *appsv1.DaemonSet, priorities map[string]int32) *daemon {
+func (c *catalog) compile(ds *appsv1.DaemonSet, priorities priority.Classes) *daemon {
 	// Unlike a template, a pod has its requests defaulted to its limits.
 	pod := &v1.Pod{Spec: *ds.Spec.Template.Spec.DeepCopy()}
 	corev1defaults.SetObjectDefaults_Pod(pod)
 	daemonutil.AddOrUpdateDaemonPodTolerations(&pod.Spec)
-	if pod.Spec.Priority == nil {
-		pod.Spec.Priority = new(priorities[pod.Spec.PriorityClassName])
-	}
+	priorities.Admit(&pod.Spec)
 	d := &daemon{
 		demand:          demandOf(pod),
 		uid:             ds.UID,

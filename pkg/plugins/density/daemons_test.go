@@ -73,11 +73,11 @@ func TestWhatIsHeld(t *testing.T) {
 		"nothing if it could never fit":        {"1", options{asks("cpu", "17")}, options{asks("cpu", "1")}, false},
 		"nothing if the node lacks a resource": {"1", options{asks("example.com/fpga", "1")}, nil, false},
 		"nothing if it belongs elsewhere":      {"1", options{elsewhere}, nil, false},
-		"against its own priority":             {"1", options{class("high")}, options{priority(100)}, true},
-		"not against a higher priority":        {"1", options{class("high")}, options{priority(101)}, false},
-		"at the default class's priority":      {"1", nil, options{priority(10)}, true},
-		"not above the default class":          {"1", nil, options{priority(11)}, false},
-		"at a system class's priority":         {"1", options{class("system-node-critical")}, options{priority(1e9)}, true},
+		"against its own priority":             {"1", options{class("high")}, options{withPriority(100)}, true},
+		"not against a higher priority":        {"1", options{class("high")}, options{withPriority(101)}, false},
+		"at the default class's priority":      {"1", nil, options{withPriority(10)}, true},
+		"not above the default class":          {"1", nil, options{withPriority(11)}, false},
+		"at a system class's priority":         {"1", options{class("system-node-critical")}, options{withPriority(1e9)}, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t, "reserved: {cpu: 2}")

@@ -272,7 +272,7 @@ func newPod(name string, options ...podOption) *v1.Pod {
 
 func on(node string) podOption { return func(p *v1.Pod) { p.Spec.NodeName = node } }
 
-func priority(n int32) podOption { return func(p *v1.Pod) { p.Spec.Priority = &n } }
+func withPriority(n int32) podOption { return func(p *v1.Pod) { p.Spec.Priority = &n } }
 
 func asks(pairs ...string) podOption {
 	return func(p *v1.Pod) { p.Spec.Containers[0].Resources.Requests = quantities(pairs...) }

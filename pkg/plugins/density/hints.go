@@ -3,6 +3,7 @@ package density
 import (
 	"context"
 	"slices"
+	"sync"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
@@ -22,52 +23,64 @@ func (pl *plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint,
 	return []fwk.ClusterEventWithHint{
 		// The scheduler also sends a deletion when a bind fails or a nomination ends.
 		{Event: fwk.ClusterEvent{Resource: fwk.AssignedPod, ActionType: fwk.Delete}},
-		{Event: fwk.ClusterEvent{Resource: fwk.AssignedPod, ActionType: podUpdates}, QueueingHintFn: pl.afterPodUpdate},
+		{Event: fwk.ClusterEvent{Resource: fwk.AssignedPod, ActionType: podUpdates}, QueueingHintFn: pl.podHint.of(pl.afterPodUpdate)},
 		{Event: fwk.ClusterEvent{Resource: fwk.TargetPod, ActionType: fwk.UpdatePodScaleDown}},
 		{
 			Event:          fwk.ClusterEvent{Resource: fwk.Node, ActionType: fwk.Add | fwk.UpdateNodeLabel | fwk.UpdateNodeAllocatable | fwk.UpdateNodeTaint},
-			QueueingHintFn: pl.afterNodeChange,
+			QueueingHintFn: pl.nodeHint.of(pl.afterNodeChange),
 		},
 	}, nil
 }
 
-func (pl *plugin) afterPodUpdate(_ klog.Logger, _ *v1.Pod, oldObj, newObj any) (fwk.QueueingHint, error) {
-	before, after, err := util.As[*v1.Pod](oldObj, newObj)
-	if err != nil || before == nil || after == nil {
-		return fwk.Queue, err
-	}
-	if pl.limitsStarting && isStarting(before) && !isStarting(after) {
-		return fwk.Queue, nil
-	}
-	// This runs for each waiting pod at each update, so spare the arithmetic unless a resize is under way.
-	if after.Generation <= 1 {
-		return fwk.QueueSkip, nil
-	}
-	was, is := requestsOf(before), requestsOf(after)
-	if is.MilliCPU < was.MilliCPU || is.Memory < was.Memory {
-		return fwk.Queue, nil
-	}
-	return fwk.QueueSkip, nil
+// lastAnswer remembers whether the last event could make room. Hints run under the queue's lock, for
+// every waiting pod at every event, and this plugin's answer is the same for all of them.
+type lastAnswer[T v1.Pod | v1.Node] struct {
+	mu            sync.Mutex
+	before, after *T
+	makesRoom     bool
 }
 
-func (pl *plugin) afterNodeChange(_ klog.Logger, _ *v1.Pod, oldObj, newObj any) (fwk.QueueingHint, error) {
-	before, after, err := util.As[*v1.Node](oldObj, newObj)
-	if err != nil || before == nil || after == nil {
-		return fwk.Queue, err
+func (l *lastAnswer[T]) of(makesRoom func(before, after *T) bool) fwk.QueueingHintFn {
+	return func(_ klog.Logger, _ *v1.Pod, oldObj, newObj any) (fwk.QueueingHint, error) {
+		before, after, err := util.As[*T](oldObj, newObj)
+		if err != nil || before == nil || after == nil {
+			return fwk.Queue, err
+		}
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if l.before != before || l.after != after {
+			l.before, l.after, l.makesRoom = before, after, makesRoom(before, after)
+		}
+		if l.makesRoom {
+			return fwk.Queue, nil
+		}
+		return fwk.QueueSkip, nil
 	}
+}
+
+func (pl *plugin) afterPodUpdate(before, after *v1.Pod) bool {
+	if pl.limitsStarting && isStarting(before) && !isStarting(after) {
+		return true
+	}
+	// A pod that has never been resized is still at its first generation.
+	if after.Generation <= 1 {
+		return false
+	}
+	was, is := requestsOf(before), requestsOf(after)
+	return is.MilliCPU < was.MilliCPU || is.Memory < was.Memory
+}
+
+func (pl *plugin) afterNodeChange(before, after *v1.Node) bool {
 	if loosened(pl.args.Limits(before), pl.args.Limits(after)) {
-		return fwk.Queue, nil
+		return true
 	}
 	for name, amount := range after.Status.Allocatable {
 		if amount.Cmp(before.Status.Allocatable[name]) != 0 {
-			return fwk.Queue, nil
+			return true
 		}
 	}
 	daemons := pl.monitor.catalog()
-	if !slices.Equal(daemons.on(before), daemons.on(after)) {
-		return fwk.Queue, nil
-	}
-	return fwk.QueueSkip, nil
+	return !slices.Equal(daemons.on(before), daemons.on(after))
 }
 
 func loosened(before, after Limits) bool {

@@ -127,7 +127,7 @@ func TestProtectionPinsNoNodeThatShouldGo(t *testing.T) {
 		t.Run("full of pods that no cap refuses", func(t *testing.T) {
 			f := newFixture(t, signalArgs)
 			f.put(a.signalledNode("n"))
-			f.fill("n", 2, priority(2000000000))
+			f.fill("n", 2, withPriority(2000000000))
 			f.StartLeading()
 			f.pass(0)
 			assert.Empty(t, f.node("n").Annotations)

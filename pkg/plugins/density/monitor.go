@@ -21,6 +21,8 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/utils/clock"
 
+	"evenkeel.dev/evenkeel/internal/placement/caps"
+	"evenkeel.dev/evenkeel/internal/placement/workload"
 	"evenkeel.dev/evenkeel/internal/scheduler/optional"
 	"evenkeel.dev/evenkeel/internal/scheduler/podwatch"
 )
@@ -55,6 +57,7 @@ type monitor struct {
 
 	mu       sync.Mutex
 	profiles []*plugin
+	// dirty has the nodes to review at the next tick. allDirty stands for all of them.
 	dirty    sets.Set[string]
 	allDirty bool
 
@@ -63,22 +66,8 @@ type monitor struct {
 	atCap   map[*plugin]sets.Set[string]
 }
 
-// monitors has the monitor of each scheduler in the process, by its informer factory.
-var monitors = struct {
-	sync.Mutex
-	byFactory map[informers.SharedInformerFactory]*monitor
-}{byFactory: map[informers.SharedInformerFactory]*monitor{}}
-
-func sharedMonitor(ctx context.Context, handle fwk.Handle, clk clock.WithTicker) (*monitor, error) {
-	factory := handle.SharedInformerFactory()
-	if factory == nil {
-		return nil, errors.New("the framework has no informer factory")
-	}
-	monitors.Lock()
-	defer monitors.Unlock()
-	if m, ok := monitors.byFactory[factory]; ok {
-		return m, nil
-	}
+// newMonitor starts a monitor that runs until ctx ends.
+func newMonitor(ctx context.Context, handle fwk.Handle, clk clock.WithTicker) (*monitor, error) {
 	m := &monitor{
 		clock:    clk,
 		logger:   klog.FromContext(ctx).WithName(Name),
@@ -88,18 +77,12 @@ func sharedMonitor(ctx context.Context, handle fwk.Handle, clk clock.WithTicker)
 		records:  map[string]*nodeRecord{},
 		atCap:    map[*plugin]sets.Set[string]{},
 	}
-	synced, err := m.watch(factory)
+	synced, err := m.watch(handle.SharedInformerFactory())
 	if err != nil {
 		return nil, fmt.Errorf("watching the cluster: %w", err)
 	}
 	m.signal = newSignaller(m)
-	monitors.byFactory[factory] = m
-	go func() {
-		m.run(ctx, synced)
-		monitors.Lock()
-		defer monitors.Unlock()
-		delete(monitors.byFactory, factory)
-	}()
+	go m.run(ctx, synced)
 	return m, nil
 }
 
@@ -125,7 +108,7 @@ func (m *monitor) watch(factory informers.SharedInformerFactory) ([]cache.Inform
 
 func (m *monitor) podChanged(before, after *v1.Pod) {
 	if before != nil && after != nil && before.UID == after.UID && before.Spec.NodeName == after.Spec.NodeName &&
-		before.Generation == after.Generation && daemonSetOf(before) == nil && daemonSetOf(after) == nil {
+		before.Generation == after.Generation && workload.DaemonSetOf(before) == nil && workload.DaemonSetOf(after) == nil {
 		return
 	}
 	for _, pod := range []*v1.Pod{before, after} {
@@ -137,7 +120,7 @@ func (m *monitor) podChanged(before, after *v1.Pod) {
 
 func (m *monitor) nodeChanged(before, after *v1.Node) {
 	// More CPUs can raise the cap, and the scheduler has no event for a change to capacity alone.
-	if before != nil && after != nil && coreCount(after) > coreCount(before) {
+	if before != nil && after != nil && caps.CoreCount(after) > caps.CoreCount(before) {
 		m.waiting.wakeAllAt(m.clock.Now().Add(tickPeriod))
 	}
 	if after != nil {

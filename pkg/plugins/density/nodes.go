@@ -9,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"evenkeel.dev/evenkeel/internal/placement/workload"
 )
 
 // vacancies says since when each DaemonSet has lacked its pod on one node. Once published, the map
@@ -69,7 +71,7 @@ func (m *monitor) view(node *v1.Node) *nodeView {
 			view.bound, byOwner = append(view.bound, pod), view.arrived
 		}
 		// During a surge a DaemonSet has two pods on a node. The older is the one to be replaced.
-		if owner := daemonSetOf(pod); owner != nil {
+		if owner := workload.DaemonSetOf(pod); owner != nil {
 			if other := byOwner[owner.UID]; other == nil || pod.CreationTimestamp.Before(&other.CreationTimestamp) {
 				byOwner[owner.UID] = pod
 			}

@@ -1,6 +1,13 @@
 // Package density provides PodDensity, a scheduler plugin that keeps a node from taking more pods
 // than it can run. It caps the pods on a node, holds room for DaemonSet pods, keeps CPU and memory
 // free, limits how many pods start at once, and can tell autoscalers that a node is full.
+//
+// Package caps has the rule for a node's cap. Beyond Kubernetes' words:
+//
+//   - A limit is one of the four grounds for refusing a node: the cap, reserved resources, a hold and maxStarting.
+//   - A vacancy is a DaemonSet's lack of its pod on a node, and a hold is the room that is kept for it.
+//   - The signal is the taint that tells autoscalers that a node is full. A pod that waits for full
+//     nodes makes a request for it.
 package density
 
 import (
@@ -13,14 +20,18 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/utils/clock"
 
+	"evenkeel.dev/evenkeel/internal/placement/caps"
+	"evenkeel.dev/evenkeel/internal/scheduler/pluginset"
 	"evenkeel.dev/evenkeel/internal/scheduler/refusal"
+	"evenkeel.dev/evenkeel/internal/scheduler/shared"
 )
 
 // Name is the plugin's name in the registry and in configuration.
-const Name = "PodDensity"
+const Name = pluginset.Density
 
 const stateKey fwk.StateKey = Name
 
@@ -43,6 +54,8 @@ type plugin struct {
 	handle         fwk.Handle
 	monitor        *monitor
 	nodes          rulesCache
+	nodeHint       lastAnswer[v1.Node]
+	podHint        lastAnswer[v1.Pod]
 }
 
 // New builds the plugin for one profile. Its Filter should come after all others, so that a node
@@ -59,7 +72,7 @@ func newPlugin(ctx context.Context, obj runtime.Object, handle fwk.Handle, clk c
 	if len(errs) > 0 {
 		return nil, errs.ToAggregate()
 	}
-	m, err := sharedMonitor(ctx, handle, clk)
+	m, err := shared.Get(ctx, handle, func() (*monitor, error) { return newMonitor(ctx, handle, clk) })
 	if err != nil {
 		return nil, err
 	}
@@ -91,13 +104,15 @@ type cycleState struct {
 // attempt is shared by a cycle's state and all its clones.
 type attempt struct {
 	demand
-	now time.Time
+	logger klog.Logger
+	now    time.Time
 	// holdsVersion is read before any hold is, so that a change during the cycle is not missed.
 	holdsVersion int64
 
-	// refused: Filter refused some node. held: it did so for a hold. throttled: a node had room,
-	// and was refused only for maxStarting.
-	refused, held, throttled atomic.Bool
+	// refused is nil until Filter refuses some node, and then the first such refusal.
+	refused atomic.Pointer[refusal.Refusal]
+	// held is true if a node was refused for a hold, and throttled if one was only for maxStarting.
+	held, throttled atomic.Bool
 	// retryAt is the first moment, in Unix nanoseconds, at which a refusal may lapse, or 0.
 	retryAt atomic.Int64
 
@@ -122,14 +137,15 @@ func readState(state fwk.CycleState) (*cycleState, error) {
 	return s, nil
 }
 
-func (pl *plugin) PreFilter(_ context.Context, state fwk.CycleState, pod *v1.Pod, _ []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
+func (pl *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *v1.Pod, _ []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
 	pl.StartLeading()
 	// A pod with a node is here only to be resized, and would count against itself.
-	if Exempt(pod) || pod.Spec.NodeName != "" {
+	if caps.Exempt(pod) || pod.Spec.NodeName != "" {
 		return nil, fwk.NewStatus(fwk.Skip)
 	}
 	state.Write(stateKey, &cycleState{attempt: &attempt{
 		demand:       demandOf(pod),
+		logger:       klog.FromContext(ctx),
 		now:          pl.monitor.clock.Now(),
 		holdsVersion: pl.monitor.holdsVersion.Load(),
 	}})
@@ -162,9 +178,9 @@ func (*plugin) RemovePod(_ context.Context, state fwk.CycleState, _ *v1.Pod, _ f
 	return nil
 }
 
-// Filter also runs in dry runs and probes, so it reports nothing. It only notes when the pod
-// should be tried again, which is worth knowing after a dry run too.
-func (pl *plugin) Filter(_ context.Context, state fwk.CycleState, _ *v1.Pod, nodeInfo fwk.NodeInfo) *fwk.Status {
+// Filter also runs in dry runs, so it records no event or metric. It only notes when the
+// pod should be tried again, which is worth knowing after a dry run too.
+func (pl *plugin) Filter(_ context.Context, state fwk.CycleState, pod *v1.Pod, nodeInfo fwk.NodeInfo) *fwk.Status {
 	s, err := readState(state)
 	if err != nil {
 		return fwk.AsStatus(err)
@@ -175,32 +191,38 @@ func (pl *plugin) Filter(_ context.Context, state fwk.CycleState, _ *v1.Pod, nod
 	// Nobody is evicted for maxStarting: neither on another node while one with room only has to
 	// catch up, nor to bring this node's count down.
 	if s.evicting && s.throttled.Load() {
-		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, reasonRoomSoon)
+		return roomSoon.Status(fwk.UnschedulableAndUnresolvable)
 	}
 	rules := pl.rulesFor(nodeInfo.Node())
 	v := rules.checkRoom(&s.demand, nodeInfo, s.now)
-	if v.limit == noLimit && !s.evicting {
+	if v.limit == refusal.None && !s.evicting {
 		v = rules.checkStarting(nodeInfo, s.now)
 	}
-	if v.limit == noLimit {
+	if v.limit == refusal.None {
 		return nil
 	}
 	s.note(v)
-	if v.limit == limitStarting {
-		return refusal.Busy(rules.reason(v.limit), v.until)
+	if s.logger.V(5).Enabled() {
+		s.logger.V(5).Info("A limit refused a node", "pod", klog.KObj(pod), "node", nodeInfo.Node().Name, "limit", limitLabels[v.limit], "reason", rules.refusalFor(v.limit).Error())
 	}
-	if v.unresolvable {
-		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, rules.reason(v.limit))
+	return v.status()
+}
+
+var roomSoon = &refusal.Refusal{Kind: refusal.RoomSoon}
+
+// logRefusal says at verbosity 3 why the cycle's pod was refused some node. chosen is empty if it got none.
+func (a *attempt) logRefusal(pod *v1.Pod, chosen string) {
+	if r := a.refused.Load(); r != nil && a.logger.V(3).Enabled() {
+		a.logger.V(3).Info("A limit refused the pod on some nodes", "pod", klog.KObj(pod), "limit", limitLabels[r.Kind], "reason", r.Error(), "placedOn", chosen)
 	}
-	return fwk.NewStatus(fwk.Unschedulable, rules.reason(v.limit))
 }
 
 func (a *attempt) note(v verdict) {
-	a.refused.Store(true)
+	a.refused.CompareAndSwap(nil, v.rules.refusalFor(v.limit))
 	switch v.limit {
-	case limitHold:
+	case refusal.Held:
 		a.held.Store(true)
-	case limitStarting:
+	case refusal.Starting:
 		a.throttled.Store(true)
 	default:
 		return
@@ -229,7 +251,7 @@ func (pl *plugin) Score(_ context.Context, state fwk.CycleState, _ *v1.Pod, node
 		return free, nil
 	}
 	// An exempt pod has no state.
-	if s, err := readState(state); err == nil && rules.check(&s.demand, nodeInfo, s.now).limit != noLimit {
+	if s, err := readState(state); err == nil && rules.check(&s.demand, nodeInfo, s.now).limit != refusal.None {
 		return fwk.MaxScore / 4 * min(limit, pods) / pods, nil
 	}
 	return (fwk.MaxScore + free) / 2, nil
@@ -240,13 +262,16 @@ func (*plugin) ScoreExtensions() fwk.ScoreExtensions {
 }
 
 // Reserve notes, in Warn mode, which limit Enforce would have refused the chosen node for.
-func (pl *plugin) Reserve(_ context.Context, state fwk.CycleState, _ *v1.Pod, nodeName string) *fwk.Status {
+func (pl *plugin) Reserve(_ context.Context, state fwk.CycleState, pod *v1.Pod, nodeName string) *fwk.Status {
+	s, err := readState(state)
+	if err != nil {
+		return nil // An exempt pod has no state.
+	}
+	s.logRefusal(pod, nodeName)
 	if pl.args.Mode != ModeWarn {
 		return nil
 	}
-	s, stateErr := readState(state)
-	nodeInfo, nodeErr := pl.handle.SnapshotSharedLister().NodeInfos().Get(nodeName)
-	if stateErr == nil && nodeErr == nil {
+	if nodeInfo, err := pl.handle.SnapshotSharedLister().NodeInfos().Get(nodeName); err == nil {
 		s.exceeded = pl.rulesFor(nodeInfo.Node()).check(&s.demand, nodeInfo, s.now)
 	}
 	return nil
@@ -260,12 +285,12 @@ func (pl *plugin) PostBind(_ context.Context, state fwk.CycleState, pod *v1.Pod,
 		return
 	}
 	s, err := readState(state)
-	if err != nil || s.exceeded.limit == noLimit {
+	if err != nil || s.exceeded.limit == refusal.None {
 		return
 	}
-	limitsExceeded.WithLabelValues(pl.handle.ProfileName(), s.exceeded.limit.String()).Inc()
+	limitsExceeded.WithLabelValues(pl.handle.ProfileName(), limitLabels[s.exceeded.limit]).Inc()
 	pl.warn(pod, eventLimitExceeded, fmt.Sprintf("PodDensity is in mode Warn; mode Enforce would have refused node %s: %s",
-		nodeName, s.exceeded.rules.reason(s.exceeded.limit)))
+		nodeName, s.exceeded.rules.refusalFor(s.exceeded.limit)))
 }
 
 // SignPod covers all that Filter and Score read from a pod.
@@ -274,5 +299,5 @@ func (*plugin) SignPod(_ context.Context, pod *v1.Pod) ([]fwk.SignFragment, *fwk
 		Exempt   bool
 		Priority int32
 		Requests resources
-	}{Exempt(pod), corev1helpers.PodPriority(pod), requestsOf(pod)}}}, nil
+	}{caps.Exempt(pod), corev1helpers.PodPriority(pod), requestsOf(pod)}}}, nil
 }

@@ -65,8 +65,8 @@ func TestFilterKeepsTheCap(t *testing.T) {
 	f.fill("n", 1, terminating)
 	requireRefused(t, f.filter(newPod("p"), "n"), fwk.Unschedulable, "pod cap of 3 set by the node label evenkeel.dev/max-pods")
 	requireRefused(t, f.filter(newPod("p"), "closed"), fwk.UnschedulableAndUnresolvable, "pod cap of 0")
-	requireRefused(t, f.filter(newPod("p", priority(scheduling.HighestUserDefinablePriority)), "n"), fwk.Unschedulable, "pod cap")
-	assert.Nil(t, f.filter(newPod("p", priority(scheduling.SystemCriticalPriority)), "n"))
+	requireRefused(t, f.filter(newPod("p", withPriority(scheduling.HighestUserDefinablePriority)), "n"), fwk.Unschedulable, "pod cap")
+	assert.Nil(t, f.filter(newPod("p", withPriority(scheduling.SystemCriticalPriority)), "n"))
 	assert.Nil(t, f.filter(newPod("p", ownedBy(newDaemonSet("agent"))), "n"))
 	assert.Nil(t, f.filter(newPod("resized", on("n")), "n"))
 
@@ -174,7 +174,7 @@ func TestNobodyIsEvictedForMaxStarting(t *testing.T) {
 	f := newFixture(t, "maxStarting: 1")
 	starting := newPod("starting", on("full"), scheduled(epoch))
 	f.put(newNode("full", capped("2")), starting, newNode("busy", nil), newPod("other", on("busy"), scheduled(epoch)))
-	running, pod := f.fill("full", 1)[0], newPod("p", priority(1000))
+	running, pod := f.fill("full", 1)[0], newPod("p", withPriority(1000))
 
 	state, _ := f.begin(pod)
 	requireRefused(t, f.Filter(t.Context(), state, pod, f.nodeInfo("full")), fwk.Unschedulable, "pod cap")
@@ -197,7 +197,7 @@ func TestScoreFavoursDistanceFromTheCap(t *testing.T) {
 	f.fill("half", 4)
 	for node, want := range map[string]int64{"roomy": 99, "small": 90, "half": 50, "closed": 0} {
 		assert.Equal(t, want, f.score(newPod("p"), node), node)
-		assert.Equal(t, want, f.score(newPod("p", priority(scheduling.SystemCriticalPriority)), node), node)
+		assert.Equal(t, want, f.score(newPod("p", withPriority(scheduling.SystemCriticalPriority)), node), node)
 	}
 }
 
@@ -245,7 +245,7 @@ func TestSignatureSeparatesPodsThatAreJudgedDifferently(t *testing.T) {
 		return string(data)
 	}
 	assert.Equal(t, sign(newPod("a")), sign(newPod("b")))
-	for _, option := range []podOption{priority(1), asks("cpu", "1"), asks("example.com/gpu", "1"), ownedBy(newDaemonSet("agent"))} {
+	for _, option := range []podOption{withPriority(1), asks("cpu", "1"), asks("example.com/gpu", "1"), ownedBy(newDaemonSet("agent"))} {
 		assert.NotEqual(t, sign(newPod("a")), sign(newPod("b", option)))
 	}
 }

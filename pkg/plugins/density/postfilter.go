@@ -12,20 +12,24 @@ import (
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+
+	"evenkeel.dev/evenkeel/internal/placement/skew"
+	"evenkeel.dev/evenkeel/internal/scheduler/pluginset"
+	"evenkeel.dev/evenkeel/internal/scheduler/refusal"
 )
 
 // spreadPlugins are the plugins that enforce topology spread constraints.
-var spreadPlugins = []string{"TaintAwareSpread", names.PodTopologySpread}
+var spreadPlugins = []string{pluginset.Spread, names.PodTopologySpread}
 
 // diagnosis is this plugin's share in a failed attempt.
 type diagnosis struct {
 	// nearest is the limit on the node that came closest to taking the pod.
-	nearest limit
+	nearest refusal.Kind
 	// full are the nodes that would take the pod but for their cap, reservation or holds, and
 	// where a new node of the same kind would take it.
 	full []string
-	// example is the reason of a node that its cap or reservation alone refused, and unsignalled
-	// that of one which is not among the full.
+	// example is the refusal of some node that only its cap or reservation keeps from the pod.
+	// unsignalled is the refusal of such a node that is not among the full.
 	example, unsignalled string
 	// skewed is set if a spread constraint ruled out some node.
 	skewed bool
@@ -35,10 +39,11 @@ type diagnosis struct {
 // what the pod waits for: to wake it in time, to signal autoscalers, and to warn if none will help.
 func (pl *plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.Pod, statuses fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
 	s, err := readState(state)
-	if err != nil || !s.refused.Load() {
+	if err != nil || s.refused.Load() == nil {
 		pl.monitor.waiting.remove(pod.UID)
 		return nil, fwk.NewStatus(fwk.Unschedulable)
 	}
+	s.logRefusal(pod, "")
 	d, err := pl.diagnose(ctx, state, pod, statuses)
 	if err != nil {
 		return nil, fwk.AsStatus(err)
@@ -51,7 +56,7 @@ func (pl *plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.
 	var full []string
 	var note string
 	// A pod that only waits for others to start needs no new node.
-	if d.nearest != limitStarting {
+	if d.nearest != refusal.Starting {
 		if pl.args.SignalAutoscaler {
 			full = d.full
 		}
@@ -88,29 +93,30 @@ func (pl *plugin) diagnose(ctx context.Context, state fwk.CycleState, pod *v1.Po
 			continue
 		}
 		rules := pl.rulesFor(nodeInfo.Node())
-		l := rules.limitOf(status)
-		news := l > d.nearest || d.example == "" && l <= limitReserved || pl.args.SignalAutoscaler
+		l := refusal.Of(status).Kind
+		// The other filters are run only where the answer could change the diagnosis.
+		matters := l > d.nearest || d.example == "" && l <= refusal.Reserved || pl.args.SignalAutoscaler
 		// A profile may run other filters after this one.
-		if l == noLimit || !news || !pl.handle.RunFilterPlugins(ctx, others, pod, nodeInfo).IsSuccess() {
+		if l == refusal.None || !matters || !pl.handle.RunFilterPlugins(ctx, others, pod, nodeInfo).IsSuccess() {
 			continue
 		}
-		d.add(rules, l, rules.couldEverTake(&s.demand) || l == limitCap && rules.closedAfterUse(nodeInfo))
+		d.add(rules, l, rules.couldEverTake(&s.demand) || l == refusal.Cap && rules.closedAfterUse(nodeInfo))
 	}
 	return d, nil
 }
 
 // add notes a node that only this plugin refuses.
-func (d *diagnosis) add(rules *nodeRules, l limit, replaceable bool) {
+func (d *diagnosis) add(rules *nodeRules, l refusal.Kind, replaceable bool) {
 	d.nearest = max(d.nearest, l)
 	if replaceable {
 		d.full = append(d.full, rules.node.Name)
 	}
-	if l > limitReserved {
+	if l > refusal.Reserved {
 		return
 	}
-	d.example = cmp.Or(d.example, rules.reason(l))
+	d.example = cmp.Or(d.example, rules.refusalFor(l).Error())
 	if !replaceable {
-		d.unsignalled = rules.reason(l)
+		d.unsignalled = rules.refusalFor(l).Error()
 	}
 }
 
@@ -140,7 +146,7 @@ func (pl *plugin) warningFor(logger klog.Logger, pod *v1.Pod, d diagnosis) (reas
 // as honouring taints.
 func hardHonouringKey(pod *v1.Pod) string {
 	for _, c := range pod.Spec.TopologySpreadConstraints {
-		if c.WhenUnsatisfiable == v1.DoNotSchedule && c.NodeTaintsPolicy != nil && *c.NodeTaintsPolicy == v1.NodeInclusionPolicyHonor {
+		if skew.HonorsTaintsHard(c) {
 			return c.TopologyKey
 		}
 	}

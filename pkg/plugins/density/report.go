@@ -68,9 +68,9 @@ func registerMetrics(profile string) {
 		}
 	})
 	nodesAtCap.WithLabelValues(profile)
-	for l := limitCap; l < limitCount; l++ {
-		waitingPods.WithLabelValues(profile, l.String())
-		limitsExceeded.WithLabelValues(profile, l.String())
+	for _, label := range limitLabels {
+		waitingPods.WithLabelValues(profile, label)
+		limitsExceeded.WithLabelValues(profile, label)
 	}
 }
 
@@ -78,8 +78,8 @@ func (m *monitor) publishGauges(profiles []*plugin, w waits) {
 	for _, pl := range profiles {
 		profile := pl.handle.ProfileName()
 		nodesAtCap.WithLabelValues(profile).Set(float64(len(m.atCap[pl])))
-		for l := limitCap; l < limitCount; l++ {
-			waitingPods.WithLabelValues(profile, l.String()).Set(float64(w.counts[waitKey{pl, l}]))
+		for l, label := range limitLabels {
+			waitingPods.WithLabelValues(profile, label).Set(float64(w.counts[waitKey{pl, l}]))
 		}
 	}
 	signalledNodes.Set(float64(len(m.signal.marked)))

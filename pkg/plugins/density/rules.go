@@ -3,6 +3,7 @@ package density
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -11,8 +12,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	fwk "k8s.io/kube-scheduler/framework"
-	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
+	"evenkeel.dev/evenkeel/internal/placement/caps"
+	"evenkeel.dev/evenkeel/internal/placement/deadline"
+	"evenkeel.dev/evenkeel/internal/placement/workload"
 	"evenkeel.dev/evenkeel/internal/scheduler/refusal"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
@@ -24,31 +27,8 @@ const (
 	startTimeout = 3 * time.Minute
 )
 
-// limit is a ground for refusing a node. A later one is nearer to taking the pod.
-type limit int
-
-const (
-	noLimit limit = iota
-	limitCap
-	limitReserved
-	limitHold
-	limitStarting
-	limitCount
-)
-
-// String returns the limit's label in metrics.
-func (l limit) String() string {
-	return [limitCount]string{"none", "cap", "reserved", "daemonsets", "starting"}[l]
-}
-
-const reasonRoomSoon = "node(s) need not evict, as another has room once its pods have started (PodDensity maxStarting)"
-
-// WaitsForStarts reports whether a status is this plugin's refusal of a node that has room, and will
-// take the pod once others there have started.
-func WaitsForStarts(status *fwk.Status) bool {
-	_, busy := refusal.BusyUntil(status)
-	return busy && status.Plugin() == Name
-}
+// limitLabels has the limits, each with its label in metrics and logs.
+var limitLabels = map[refusal.Kind]string{refusal.Cap: "cap", refusal.Reserved: "reserved", refusal.Held: "daemonsets", refusal.Starting: "starting"}
 
 // demand is all that the limits need to know of a pod.
 type demand struct {
@@ -62,12 +42,23 @@ func demandOf(pod *v1.Pod) demand {
 
 // verdict says which limit keeps a pod off a node, if any does.
 type verdict struct {
-	limit limit
+	limit refusal.Kind
 	rules *nodeRules
 	// unresolvable is set where evicting pods cannot help.
 	unresolvable bool
 	// until is when a hold or maxStarting next loosens with no change in the cluster.
 	until time.Time
+}
+
+func (v verdict) status() *fwk.Status {
+	code, r := fwk.Unschedulable, v.rules.refusalFor(v.limit)
+	if v.unresolvable {
+		code = fwk.UnschedulableAndUnresolvable
+	}
+	if v.limit == refusal.Starting {
+		r = &refusal.Refusal{Kind: r.Kind, Subject: r.Subject, Until: v.until}
+	}
+	return r.Status(code)
 }
 
 // nodeRules is what follows from one version of a node and one version of the DaemonSets.
@@ -83,8 +74,9 @@ type nodeRules struct {
 	daemons     []*daemon
 	daemonTotal resources
 
-	reasons [limitCount]atomic.Pointer[string]
-	census  atomic.Pointer[census]
+	// refusals caches refusalFor, and podScan scanPods.
+	refusals [refusal.Starting + 1]atomic.Pointer[refusal.Refusal]
+	podScan  atomic.Pointer[podScan]
 }
 
 // rulesFor is safe for concurrent use.
@@ -108,39 +100,27 @@ func (pl *plugin) rulesFor(node *v1.Node) *nodeRules {
 	return r
 }
 
-// reason words a refusal. It does not name the node, because the scheduler sums up equal reasons.
-func (r *nodeRules) reason(l limit) string {
-	if cached := r.reasons[l].Load(); cached != nil {
-		return *cached
+// refusalFor returns the node's refusal by a limit, which is worded once for each version of the node.
+func (r *nodeRules) refusalFor(limit refusal.Kind) *refusal.Refusal {
+	if cached := r.refusals[limit].Load(); cached != nil {
+		return cached
 	}
-	var reason string
-	switch l {
-	case limitCap:
-		reason = fmt.Sprintf("node(s) reached the pod cap of %d set by %s", r.Cap, r.CapSource)
-	case limitReserved:
-		reason = fmt.Sprintf("node(s) must keep %s CPU and %s memory free (PodDensity reserved)",
+	worded := &refusal.Refusal{Kind: limit}
+	switch limit {
+	case refusal.Cap:
+		worded.Subject = fmt.Sprintf("%d set by %s", r.Cap, r.CapSource)
+	case refusal.Reserved:
+		worded.Subject = fmt.Sprintf("%s CPU and %s memory",
 			resource.NewMilliQuantity(r.ReservedMilliCPU, resource.DecimalSI), resource.NewQuantity(r.ReservedMemory, resource.BinarySI))
-	case limitHold:
-		reason = "node(s) hold their remaining room for DaemonSet pods that have not arrived (PodDensity)"
-	case limitStarting:
-		reason = fmt.Sprintf("node(s) reached the limit of %d starting pod(s) (PodDensity maxStarting)", r.MaxStarting)
+	case refusal.Starting:
+		worded.Subject = strconv.Itoa(r.MaxStarting)
 	}
-	r.reasons[l].Store(&reason)
-	return reason
-}
-
-// limitOf is the inverse of reason.
-func (r *nodeRules) limitOf(status *fwk.Status) limit {
-	for l := limitCap; l < limitCount; l++ {
-		if slices.Contains(status.Reasons(), r.reason(l)) {
-			return l
-		}
-	}
-	return noLimit
+	r.refusals[limit].Store(worded)
+	return worded
 }
 
 func (r *nodeRules) check(d *demand, nodeInfo fwk.NodeInfo, now time.Time) verdict {
-	if v := r.checkRoom(d, nodeInfo, now); v.limit != noLimit {
+	if v := r.checkRoom(d, nodeInfo, now); v.limit != refusal.None {
 		return v
 	}
 	return r.checkStarting(nodeInfo, now)
@@ -150,7 +130,7 @@ func (r *nodeRules) check(d *demand, nodeInfo fwk.NodeInfo, now time.Time) verdi
 func (r *nodeRules) checkRoom(d *demand, nodeInfo fwk.NodeInfo, now time.Time) verdict {
 	pods := len(nodeInfo.GetPods())
 	if pods >= r.Cap {
-		return verdict{limit: limitCap, rules: r, unresolvable: r.Cap == 0}
+		return verdict{limit: refusal.Cap, rules: r, unresolvable: r.Cap == 0}
 	}
 	reserves := r.ReservedMilliCPU > 0 || r.ReservedMemory > 0
 	if !reserves && len(r.daemons) == 0 {
@@ -158,7 +138,7 @@ func (r *nodeRules) checkRoom(d *demand, nodeInfo fwk.NodeInfo, now time.Time) v
 	}
 	requested := requestedOn(nodeInfo)
 	if reserves && r.eatsReserved(d, &requested) {
-		return verdict{limit: limitReserved, rules: r, unresolvable: r.eatsReserved(d, &nothing)}
+		return verdict{limit: refusal.Reserved, rules: r, unresolvable: r.eatsReserved(d, &nothing)}
 	}
 	// Most nodes have room even if none of their DaemonSet pods has arrived.
 	if pods+len(r.daemons) < r.Cap && fits(&d.requests, &r.usable, &requested, &r.daemonTotal) {
@@ -167,21 +147,19 @@ func (r *nodeRules) checkRoom(d *demand, nodeInfo fwk.NodeInfo, now time.Time) v
 
 	var held resources
 	var until time.Time
-	for _, missing := range r.censusOf(nodeInfo).missing {
+	for _, missing := range r.scanPods(nodeInfo).missing {
 		end, stands := r.holdAgainst(d, missing, now)
 		if !stands {
 			continue
 		}
 		pods++
 		add(&held, &missing.requests)
-		if until.IsZero() || end.Before(until) {
-			until = end
-		}
+		until = deadline.Earlier(until, end)
 	}
 	if until.IsZero() || pods < r.Cap && fits(&d.requests, &r.usable, &requested, &held) {
 		return verdict{}
 	}
-	return verdict{limit: limitHold, rules: r, until: until}
+	return verdict{limit: refusal.Held, rules: r, until: until}
 }
 
 // holdAgainst reports whether the hold for a missing DaemonSet pod stands against a pod, and until when.
@@ -209,31 +187,29 @@ func (r *nodeRules) couldEverTake(d *demand) bool {
 func (r *nodeRules) closedAfterUse(nodeInfo fwk.NodeInfo) bool {
 	_, labelled := r.node.Labels[wellknown.MaxPodsLabel]
 	return labelled && r.LabelError == nil && r.Cap <= len(r.daemons) &&
-		slices.ContainsFunc(nodeInfo.GetPods(), func(p fwk.PodInfo) bool { return !Exempt(p.GetPod()) })
+		slices.ContainsFunc(nodeInfo.GetPods(), func(p fwk.PodInfo) bool { return !caps.Exempt(p.GetPod()) })
 }
 
 func (r *nodeRules) checkStarting(nodeInfo fwk.NodeInfo, now time.Time) verdict {
 	if r.MaxStarting == 0 || len(nodeInfo.GetPods()) < r.MaxStarting {
 		return verdict{}
 	}
-	c := r.censusOf(nodeInfo)
+	c := r.scanPods(nodeInfo)
 	starting, until := c.binding, now.Add(startTimeout)
 	for _, boundAt := range c.unready {
 		if end := boundAt.Add(startTimeout); end.After(now) {
 			starting++
-			if end.Before(until) {
-				until = end
-			}
+			until = deadline.Earlier(until, end)
 		}
 	}
 	if starting < r.MaxStarting {
 		return verdict{}
 	}
-	return verdict{limit: limitStarting, rules: r, unresolvable: true, until: until}
+	return verdict{limit: refusal.Starting, rules: r, unresolvable: true, until: until}
 }
 
-// census is what a walk over a node's pods found.
-type census struct {
+// podScan is what a walk over a node's pods found.
+type podScan struct {
 	generation int64
 	// missing are the DaemonSets whose pod is absent and would fit beside the others' pods.
 	missing []*daemon
@@ -243,17 +219,17 @@ type census struct {
 	binding int
 }
 
-// censusOf walks the pods only if they changed. Every change to a NodeInfo, also to a clone in a
+// scanPods walks the pods only if they changed. Every change to a NodeInfo, also to a clone in a
 // dry run, draws a generation that was never used before, so equal generations mean equal pods.
-func (r *nodeRules) censusOf(nodeInfo fwk.NodeInfo) *census {
-	if c := r.census.Load(); c != nil && c.generation == nodeInfo.GetGeneration() {
+func (r *nodeRules) scanPods(nodeInfo fwk.NodeInfo) *podScan {
+	if c := r.podScan.Load(); c != nil && c.generation == nodeInfo.GetGeneration() {
 		return c
 	}
-	c := &census{generation: nodeInfo.GetGeneration()}
+	c := &podScan{generation: nodeInfo.GetGeneration()}
 	present := make([]types.UID, 0, 32)
 	for _, podInfo := range nodeInfo.GetPods() {
 		pod := podInfo.GetPod()
-		if owner := daemonSetOf(pod); owner != nil {
+		if owner := workload.DaemonSetOf(pod); owner != nil {
 			present = append(present, owner.UID)
 		}
 		if r.MaxStarting == 0 || !isStarting(pod) {
@@ -266,7 +242,7 @@ func (r *nodeRules) censusOf(nodeInfo fwk.NodeInfo) *census {
 		}
 	}
 	c.missing = r.missing(present)
-	r.census.Store(c)
+	r.podScan.Store(c)
 	return c
 }
 
@@ -288,33 +264,4 @@ func (r *nodeRules) missing(present []types.UID) []*daemon {
 		}
 	}
 	return missing
-}
-
-// isStarting is false for a nominated pod, which has no node name.
-func isStarting(pod *v1.Pod) bool {
-	return pod.Spec.NodeName != "" && pod.DeletionTimestamp == nil && !podutil.IsPodReady(pod)
-}
-
-// boundAt returns when pod got its node, or false if its binding is still under way.
-func (m *monitor) boundAt(pod *v1.Pod) (time.Time, bool) {
-	if at, ok := scheduledAt(pod); ok {
-		return at, true
-	}
-	// The pod is either assumed, or was created with its node name. Only the informer knows which.
-	stored, err := m.pods.Pods(pod.Namespace).Get(pod.Name)
-	if err != nil || stored.UID != pod.UID || stored.Spec.NodeName == "" {
-		return time.Time{}, false
-	}
-	if at, ok := scheduledAt(stored); ok {
-		return at, true
-	}
-	return stored.CreationTimestamp.Time, true
-}
-
-func scheduledAt(pod *v1.Pod) (time.Time, bool) {
-	_, c := podutil.GetPodCondition(&pod.Status, v1.PodScheduled)
-	if c == nil || c.Status != v1.ConditionTrue || c.LastTransitionTime.IsZero() {
-		return time.Time{}, false
-	}
-	return c.LastTransitionTime.Time, true
 }

@@ -10,6 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
+
+	"evenkeel.dev/evenkeel/internal/placement/caps"
+	"evenkeel.dev/evenkeel/internal/scheduler/refusal"
 )
 
 // A taint outlasts its cause a little, so that it does not flap.
@@ -27,13 +30,13 @@ var anyPod = demand{priority: math.MinInt32}
 
 // signaller decides which nodes carry the autoscaler signal. Only the monitor's goroutine uses it.
 //
-// A node gets the taint when a waiting pod claims it and it is full for that pod. If such a pod is
+// A node gets the taint when a waiting pod requests that and the node is full for the pod. If such a pod is
 // bound, the taint stays for as long as the node is at its cap: without it, an autoscaler would
 // take the node that it just added for needless, and move its pods to the full one.
 type signaller struct {
 	*taintWriter
 	monitor *monitor
-	open    sets.Set[*claim]
+	open    sets.Set[*signalRequest]
 	// reviewAt has the nodes to look at again even if nothing changes.
 	reviewAt map[string]time.Time
 	// marked are the nodes that carry any of the marks.
@@ -58,7 +61,7 @@ func newSignaller(m *monitor) *signaller {
 	return &signaller{taintWriter: newTaintWriter(m), monitor: m, reviewAt: map[string]time.Time{}, marked: sets.New[string]()}
 }
 
-// follow takes in the current claims, and adds the nodes that need a review to dirty.
+// follow takes in the current requests, and adds the nodes that need a review to dirty.
 func (s *signaller) follow(w waits, dirty sets.Set[string], now time.Time) {
 	for c := range w.open.SymmetricDifference(s.open) {
 		for name := range c.nodes {
@@ -66,7 +69,7 @@ func (s *signaller) follow(w waits, dirty sets.Set[string], now time.Time) {
 		}
 	}
 	s.open = w.open
-	for c := range w.answered {
+	for c := range w.fulfilled {
 		for name := range c.nodes {
 			if record := s.monitor.records[name]; record != nil && s.marked.Has(name) {
 				record.signal.keptFor = c.plugin
@@ -150,52 +153,52 @@ func worthProtecting(view *nodeView, pl *plugin) bool {
 		return c.Type == v1.NodeReady && c.Status != v1.ConditionTrue
 	})
 	return !failed && !node.Spec.Unschedulable && pl.rulesFor(node).Cap > len(view.daemons) &&
-		slices.ContainsFunc(view.bound, func(pod *v1.Pod) bool { return !Exempt(pod) })
+		slices.ContainsFunc(view.bound, func(pod *v1.Pod) bool { return !caps.Exempt(pod) })
 }
 
 // wanted says which marks the node needs. A node that is no longer full keeps those that it has for
 // a moment, and gets no new one.
 func (s *signaller) wanted(view *nodeView, record *nodeRecord, now time.Time) (tainted, protected bool) {
 	name, r := view.node.Name, &record.signal
-	var claims []*claim
+	var requests []*signalRequest
 	for c := range s.open {
 		if c.nodes.Has(name) {
-			claims = append(claims, c)
+			requests = append(requests, c)
 		}
 	}
-	if len(claims) == 0 && r.keptFor == nil && !s.marked.Has(name) {
+	if len(requests) == 0 && r.keptFor == nil && !s.marked.Has(name) {
 		*r = signalRecord{reviewed: true}
 		return false, false
 	}
 
-	full := s.isFull(view, r, claims, now)
+	full := s.isFull(view, r, requests, now)
 	if full {
 		r.unneededSince = time.Time{}
-	} else if !s.marked.Has(name) || !s.lingers(name, r, len(claims) > 0, now) {
+	} else if !s.marked.Has(name) || !s.lingers(name, r, len(requests) > 0, now) {
 		r.keptFor = nil
 		return false, false
 	}
 	blocker := s.blocker(view, record, now)
-	if blocker != nil && full && len(claims) > 0 {
-		s.reportBlocker(claims[0].plugin, view, record, blocker, now)
+	if blocker != nil && full && len(requests) > 0 {
+		s.reportBlocker(requests[0].plugin, view, record, blocker, now)
 	}
 	has := marksOn(view.node)
 	return blocker == nil && (full || has.tainted), full || has.protected()
 }
 
 // isFull asks the same rules as Filter, about the pods that are bound.
-func (s *signaller) isFull(view *nodeView, r *signalRecord, claims []*claim, now time.Time) bool {
+func (s *signaller) isFull(view *nodeView, r *signalRecord, requests []*signalRequest, now time.Time) bool {
 	if r.keptFor != nil {
-		claims = append(slices.Clip(claims), &claim{plugin: r.keptFor, demand: anyPod})
+		requests = append(slices.Clip(requests), &signalRequest{plugin: r.keptFor, demand: anyPod})
 	}
 	// This spares most reviews the NodeInfo.
-	if slices.ContainsFunc(claims, func(c *claim) bool { return len(view.bound) >= c.plugin.rulesFor(view.node).Cap }) {
+	if slices.ContainsFunc(requests, func(c *signalRequest) bool { return len(view.bound) >= c.plugin.rulesFor(view.node).Cap }) {
 		return true
 	}
 	nodeInfo := framework.NewNodeInfo(view.bound...)
 	nodeInfo.SetNode(view.node)
-	for _, c := range claims {
-		if v := c.plugin.rulesFor(view.node).checkRoom(&c.demand, nodeInfo, now); v.limit != noLimit {
+	for _, c := range requests {
+		if v := c.plugin.rulesFor(view.node).checkRoom(&c.demand, nodeInfo, now); v.limit != refusal.None {
 			if !v.until.IsZero() {
 				s.reviewLater(view.node.Name, v.until)
 			}
@@ -205,12 +208,12 @@ func (s *signaller) isFull(view *nodeView, r *signalRecord, claims []*claim, now
 	return false
 }
 
-func (s *signaller) lingers(name string, r *signalRecord, claimed bool, now time.Time) bool {
+func (s *signaller) lingers(name string, r *signalRecord, requested bool, now time.Time) bool {
 	if r.unneededSince.IsZero() {
 		r.unneededSince = now
 	}
 	delay := settleTime
-	if claimed {
+	if requested {
 		delay = refillTime
 	}
 	end := latest(r.unneededSince.Add(delay), s.monitor.leadingSince.Load().Add(handoverTime))

@@ -120,7 +120,7 @@ func TestSignalGoesWhenThePodIsWithdrawn(t *testing.T) {
 	require.True(t, f.signalled("n"))
 	f.pass(settleTime)
 	assert.False(t, f.signalled("n"))
-	assert.Empty(t, f.monitor.waiting.claims)
+	assert.Empty(t, f.monitor.waiting.requests)
 }
 
 func TestAnsweredSignalStaysUntilThereIsRoom(t *testing.T) {
@@ -310,7 +310,7 @@ func TestProfilesShareOneSignal(t *testing.T) {
 func TestReplicasShareOneClaim(t *testing.T) {
 	f, _, _ := signalledFixture(t)
 	f.refuse(newPod("twin"), nil)
-	f.refuse(newPod("urgent", priority(5)), nil)
+	f.refuse(newPod("urgent", withPriority(5)), nil)
 	f.pass(0)
 	assert.Len(t, f.monitor.signal.open, 2)
 }

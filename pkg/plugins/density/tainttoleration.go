@@ -2,17 +2,15 @@ package density
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
-	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/feature"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/tainttoleration"
 
+	"evenkeel.dev/evenkeel/internal/scheduler/upstream"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
 
@@ -39,15 +37,11 @@ type taintToleration struct {
 // wherever signalAutoscaler is on. Without it, a signalled node is closed to preemption and to
 // exempt pods.
 func NewTaintToleration(ctx context.Context, obj runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
-	plugin, err := tainttoleration.New(ctx, obj, handle, feature.NewSchedulerFeaturesFromGates(utilfeature.DefaultFeatureGate))
+	stock, err := upstream.NewTaintToleration(ctx, obj, handle)
 	if err != nil {
 		return nil, err
 	}
-	upstream, ok := plugin.(*tainttoleration.TaintToleration)
-	if !ok {
-		return nil, fmt.Errorf("upstream's TaintToleration is a %T", plugin)
-	}
-	return &taintToleration{upstream}, nil
+	return &taintToleration{stock}, nil
 }
 
 func (*taintToleration) Name() string {

@@ -10,17 +10,19 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"evenkeel.dev/evenkeel/internal/scheduler/refusal"
 )
 
 // waiter is a pod whose last attempt this plugin helped to fail.
 type waiter struct {
 	plugin          *plugin
 	namespace, name string
-	limit           limit
+	limit           refusal.Kind
 	// warned is the reason of the event that the pod got for this wait.
 	warned string
-	// claim is nil unless the pod asks for the autoscaler signal.
-	claim *claim
+	// request is nil unless the pod asks for the autoscaler signal.
+	request *signalRequest
 
 	// The pod is woken at retryAt, or, if it was held, once holdsVersion is out of date.
 	retryAt      time.Time
@@ -28,63 +30,63 @@ type waiter struct {
 	holdsVersion int64
 }
 
-// claim says that pods of one size wait for some full nodes. Replicas share one, which keeps
+// signalRequest says that pods of one size wait for some full nodes. Replicas share one, which keeps
 // thousands of pods that wait for thousands of nodes small. It never changes.
-type claim struct {
+type signalRequest struct {
 	plugin *plugin
 	demand demand
 	nodes  sets.Set[string]
 }
 
-// claimKey narrows the search for an equal claim.
-type claimKey struct {
+// requestKey narrows the search for an equal request.
+type requestKey struct {
 	milliCPU, memory int64
 	nodes            uint64
 }
 
 // waitlist is written by PostFilter, and reviewed by the monitor.
 type waitlist struct {
-	mu     sync.Mutex
-	pods   map[types.UID]*waiter
-	claims map[claimKey][]*claim
-	// answered are the claims of pods that have found room since the last review, and now wait only
+	mu       sync.Mutex
+	pods     map[types.UID]*waiter
+	requests map[requestKey][]*signalRequest
+	// fulfilled are the requests of pods that have found room since the last review, and now wait only
 	// for others to start there.
-	answered []*claim
+	fulfilled []*signalRequest
 }
 
-var claimSeed = maphash.MakeSeed()
+var requestSeed = maphash.MakeSeed()
 
-// put records w, with a claim on the full nodes if there are any, and returns what it replaces.
+// put records w, with a request for the signal on the full nodes if there are any, and returns what it replaces.
 func (l *waitlist) put(uid types.UID, w *waiter, d demand, full []string) *waiter {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.pods == nil {
-		l.pods, l.claims = map[types.UID]*waiter{}, map[claimKey][]*claim{}
+		l.pods, l.requests = map[types.UID]*waiter{}, map[requestKey][]*signalRequest{}
 	}
 	if len(full) > 0 {
-		w.claim = l.claimFor(w.plugin, d, full)
+		w.request = l.requestFor(w.plugin, d, full)
 	}
 	previous := l.pods[uid]
 	l.pods[uid] = w
-	if previous != nil && previous.claim != nil && w.limit == limitStarting {
-		l.answered = append(l.answered, previous.claim)
+	if previous != nil && previous.request != nil && w.limit == refusal.Starting {
+		l.fulfilled = append(l.fulfilled, previous.request)
 	}
 	return previous
 }
 
-func (l *waitlist) claimFor(pl *plugin, d demand, full []string) *claim {
-	key := claimKey{milliCPU: d.requests.MilliCPU, memory: d.requests.Memory}
+func (l *waitlist) requestFor(pl *plugin, d demand, full []string) *signalRequest {
+	key := requestKey{milliCPU: d.requests.MilliCPU, memory: d.requests.Memory}
 	for _, node := range full {
-		key.nodes += maphash.String(claimSeed, node)
+		key.nodes += maphash.String(requestSeed, node)
 	}
-	for _, c := range l.claims[key] {
-		if c.plugin == pl && len(c.nodes) == len(full) && c.nodes.HasAll(full...) && reflect.DeepEqual(c.demand, d) {
-			return c
+	for _, r := range l.requests[key] {
+		if r.plugin == pl && len(r.nodes) == len(full) && r.nodes.HasAll(full...) && reflect.DeepEqual(r.demand, d) {
+			return r
 		}
 	}
-	c := &claim{plugin: pl, demand: d, nodes: sets.New(full...)}
-	l.claims[key] = append(l.claims[key], c)
-	return c
+	r := &signalRequest{plugin: pl, demand: d, nodes: sets.New(full...)}
+	l.requests[key] = append(l.requests[key], r)
+	return r
 }
 
 func (l *waitlist) remove(uid types.UID) {
@@ -104,18 +106,18 @@ func (l *waitlist) wakeAllAt(at time.Time) {
 // waits sums up the waitlist at one moment.
 type waits struct {
 	counts map[waitKey]int
-	// open claims have a pod that still waits. answered ones have a pod that has just been bound.
-	open, answered sets.Set[*claim]
+	// open requests have a pod that still waits, and fulfilled ones have a pod that has just been bound.
+	open, fulfilled sets.Set[*signalRequest]
 }
 
 type waitKey struct {
 	plugin *plugin
-	limit  limit
+	limit  refusal.Kind
 }
 
 // reviewWaiters drops the pods that no longer wait, and wakes those whose refusal has lapsed.
 func (m *monitor) reviewWaiters(now time.Time) waits {
-	sum := waits{counts: map[waitKey]int{}, open: sets.New[*claim](), answered: sets.New[*claim]()}
+	sum := waits{counts: map[waitKey]int{}, open: sets.New[*signalRequest](), fulfilled: sets.New[*signalRequest]()}
 	wake := map[*plugin]map[string]*v1.Pod{}
 	holdsVersion := m.holdsVersion.Load()
 
@@ -129,7 +131,7 @@ func (m *monitor) reviewWaiters(now time.Time) waits {
 		}
 		if pod.Spec.NodeName != "" {
 			delete(l.pods, uid)
-			sum.answered.Insert(w.claim)
+			sum.fulfilled.Insert(w.request)
 			continue
 		}
 		if w.takeWakeUp(now, holdsVersion) {
@@ -141,14 +143,14 @@ func (m *monitor) reviewWaiters(now time.Time) waits {
 		// A nominated pod has its room coming, and autoscalers skip it.
 		if pod.Status.NominatedNodeName == "" {
 			sum.counts[waitKey{w.plugin, w.limit}]++
-			sum.open.Insert(w.claim)
+			sum.open.Insert(w.request)
 		}
 	}
-	sum.answered.Insert(l.answered...)
-	l.answered = nil
+	sum.fulfilled.Insert(l.fulfilled...)
+	l.fulfilled = nil
 	sum.open.Delete(nil)
-	sum.answered.Delete(nil)
-	l.keepClaims(sum.open)
+	sum.fulfilled.Delete(nil)
+	l.keepRequests(sum.open)
 	l.mu.Unlock()
 
 	for pl, pods := range wake {
@@ -166,12 +168,12 @@ func (w *waiter) takeWakeUp(now time.Time, holdsVersion int64) bool {
 	return due
 }
 
-func (l *waitlist) keepClaims(open sets.Set[*claim]) {
-	for key, claims := range l.claims {
-		if claims = slices.DeleteFunc(claims, func(c *claim) bool { return !open.Has(c) }); len(claims) > 0 {
-			l.claims[key] = claims
+func (l *waitlist) keepRequests(open sets.Set[*signalRequest]) {
+	for key, requests := range l.requests {
+		if requests = slices.DeleteFunc(requests, func(r *signalRequest) bool { return !open.Has(r) }); len(requests) > 0 {
+			l.requests[key] = requests
 		} else {
-			delete(l.claims, key)
+			delete(l.requests, key)
 		}
 	}
 }

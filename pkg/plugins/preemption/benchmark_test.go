@@ -32,7 +32,7 @@ func mixed(r *rand.Rand, node *v1.Node, pods []*v1.Pod) {
 		milli := oneOf[int64](r, 100, 250, 500, 1000, 2000) + int64(r.IntN(5))*10
 		total += milli
 		request(v1.ResourceCPU, fmt.Sprintf("%dm", milli))(pod)
-		priority(oneOf[int32](r, 0, 0, 100, 500, 2000))(pod)
+		withPriority(oneOf[int32](r, 0, 0, 100, 500, 2000))(pod)
 		age(time.Duration(r.IntN(1_000_000)) * time.Second)(pod)
 		replicaOf(fmt.Sprintf("app-%d", r.IntN(500)))(pod)
 	}

@@ -9,8 +9,10 @@ import (
 // A supply sums up a group of possible victims, well enough to bound the harm of taking room from
 // them without looking at any one set.
 type supply struct {
+	// total is the room of all the pods, and ofPlaceholders that of the placeholders among them.
 	total, ofPlaceholders vector
-	largest, largestReal  vector
+	// largest is, in each dimension, the most that one pod holds. largestReal leaves out placeholders.
+	largest, largestReal vector
 
 	pods           int
 	spare          int // real pods that are not a workload's last replica
@@ -109,23 +111,23 @@ func (s *search) bound(sum *summary, node fwk.NodeInfo, h *Harm) bool {
 	var need vector
 	dimensions := len(s.demand.resources)
 	s.demand.shortfall(sum, node, &need)
-	for i := range sum.going {
-		s.demand.adjust(&need, sum.going[i].info.CalculateResource().Resource, -1)
+	for i := range sum.departing {
+		s.demand.adjust(&need, sum.departing[i].info.CalculateResource().Resource, -1)
 	}
-	if len(sum.going) > 0 && met(&need, dimensions) {
+	if len(sum.departing) > 0 && met(&need, dimensions) {
 		return true
 	}
 
-	pods, now := sum.staying, s.now.Unix()
+	pods, now := sum.staying, s.attempt.now.Unix()
 	var from supply
 	var c candidate
 	from.reset()
 	for i := range pods {
 		r := &pods[i]
-		if r.priority >= s.priority || r.priority > h.HighestPriority && from.covers(&need, dimensions) {
+		if r.priority >= s.attempt.priority || r.priority > h.HighestPriority && from.covers(&need, dimensions) {
 			break
 		}
-		c.resident, c.last, c.costly, c.secondsRun = r, r.lastReplica(), now < r.costlyUntil, r.secondsRunAt(now)
+		c.boundPod, c.last, c.costly, c.secondsRun = r, r.lastReplica(), now < r.costlyUntil, r.secondsRunAt(now)
 		s.demand.held(r, &c.room)
 		from.add(&c, dimensions)
 		h.HighestPriority = r.priority

@@ -8,11 +8,12 @@ import (
 
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	upstream "k8s.io/kubernetes/pkg/scheduler/framework/preemption"
+	stockpreemption "k8s.io/kubernetes/pkg/scheduler/framework/preemption"
 	"k8s.io/utils/ptr"
+
+	"evenkeel.dev/evenkeel/internal/placement/harm"
 )
 
 // A budget is a PodDisruptionBudget, with what the current search may spend of it.
@@ -20,30 +21,22 @@ type budget struct {
 	pdb      *policyv1.PodDisruptionBudget
 	selector labels.Selector
 
-	// The index keeps these counts of the selected pods.
-	ready     int // those that stay
-	preempted int // those that terminate because a scheduler evicted them
+	// Of the selected pods, ready counts those that are ready and stay, and preempted those that are
+	// terminating because a scheduler evicted them. The index keeps both up to date.
+	ready, preempted int
 
-	reckoned  bool // whether debit and allowance are of this search
-	debit     int  // the evictions that the status does not yet reflect
-	allowance int
-	taken     int // scratch: victims in the set under study
+	// allowance is what the status allows less debit, the evictions that it does not yet reflect.
+	// computed is true once both have been worked out for the current search.
+	allowance, debit int
+	computed         bool
+	// taken counts the selected pods in the victim set under study.
+	taken int
 }
 
 func (b *budget) name() string { return b.pdb.Namespace + "/" + b.pdb.Name }
 
-// selectorOf follows policy/v1: {} selects the whole namespace and nil selects nothing. A selector
-// that does not parse guards nothing in the Eviction API either.
-func selectorOf(pdb *policyv1.PodDisruptionBudget) labels.Selector {
-	selector, err := metav1.LabelSelectorAsSelector(pdb.Spec.Selector)
-	if err != nil {
-		return labels.Nothing()
-	}
-	return selector
-}
-
 // A budgetList holds the budgets of a namespace. It is replaced when they or their specs change,
-// so that a resident can tell whether its matches still hold.
+// so that a boundPod can tell whether its matches still hold.
 type budgetList struct {
 	budgets []*budget
 	// byLabel files each budget under a label that it requires, or else under the zero label.
@@ -86,9 +79,9 @@ func (all *budgets) refresh(pdbs []*policyv1.PodDisruptionBudget) bool {
 	for _, pdb := range pdbs {
 		b := all.byUID[pdb.UID]
 		if b == nil || b.pdb.Generation != pdb.Generation {
-			b, changed[pdb.Namespace] = &budget{selector: selectorOf(pdb)}, true
+			b, changed[pdb.Namespace] = &budget{selector: harm.BudgetSelector(pdb)}, true
 		}
-		b.pdb, b.reckoned = pdb, false
+		b.pdb, b.computed = pdb, false
 		byUID[pdb.UID] = b
 		if byNamespace[pdb.Namespace] == nil {
 			byNamespace[pdb.Namespace] = &budgetList{}
@@ -106,7 +99,7 @@ func (all *budgets) refresh(pdbs []*policyv1.PodDisruptionBudget) bool {
 }
 
 // selecting returns the budgets whose selector matches r.
-func (all *budgets) selecting(r *resident) []*budget {
+func (all *budgets) selecting(r *boundPod) []*budget {
 	if len(all.byUID) == 0 {
 		return nil
 	}
@@ -121,16 +114,16 @@ func (all *budgets) selecting(r *resident) []*budget {
 }
 
 // spentBy returns the budgets that evicting r would spend.
-func (c *cluster) spentBy(r *resident, now time.Time) []*budget {
+func (c *cluster) spentBy(r *boundPod, now time.Time) []*budget {
 	if r.placeholder || r.starting {
 		return nil
 	}
 	selecting := c.budgets.selecting(r)
 	for _, b := range selecting {
-		if !b.reckoned {
+		if !b.computed {
 			healthy := c.index.healthy(b)
 			b.debit = max(c.ledger.debit(b.pdb, now, healthy), b.overstated(healthy))
-			b.allowance, b.reckoned = max(0, allowed(b.pdb)-b.debit), true
+			b.allowance, b.computed = max(0, allowed(b.pdb)-b.debit), true
 		}
 	}
 	if exempt := func(b *budget) bool { return !b.guards(r) }; slices.ContainsFunc(selecting, exempt) {
@@ -161,7 +154,7 @@ func allowed(pdb *policyv1.PodDisruptionBudget) int {
 
 // guards reports whether evicting a started pod that b selects needs an allowance. The rules are
 // those of the Eviction API.
-func (b *budget) guards(r *resident) bool {
+func (b *budget) guards(r *boundPod) bool {
 	if b.paidFor(r) {
 		return false
 	}
@@ -169,7 +162,7 @@ func (b *budget) guards(r *resident) bool {
 }
 
 // paidFor reports whether the Eviction API has already taken r out of the status.
-func (b *budget) paidFor(r *resident) bool {
+func (b *budget) paidFor(r *boundPod) bool {
 	if len(b.pdb.Status.DisruptedPods) == 0 {
 		return false
 	}
@@ -213,8 +206,8 @@ func (all *budgets) count(s *summary, sign int) {
 			}
 		}
 	}
-	for i := range s.going {
-		if r := &s.going[i]; upstream.PodTerminatingByPreemption(r.info.GetPod()) {
+	for i := range s.departing {
+		if r := &s.departing[i]; stockpreemption.PodTerminatingByPreemption(r.info.GetPod()) {
 			for _, b := range all.selecting(r) {
 				b.preempted += sign
 			}

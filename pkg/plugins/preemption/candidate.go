@@ -8,35 +8,42 @@ import (
 	v1 "k8s.io/api/core/v1"
 )
 
-// A candidate is a resident that one preemptor might evict.
+// A candidate is a boundPod that one preemptor might evict.
 type candidate struct {
-	*resident
-	room       vector
-	last       bool      // it is its workload's last replica
-	atRisk     *workload // its workload, if that has several replicas and they could all be taken
+	*boundPod
+	// room is what its eviction frees.
+	room vector
+	// last is true if it is its workload's last replica. atRisk is its workload, if that has several
+	// replicas and all of them are candidates.
+	last       bool
+	atRisk     *replicaCount
 	costly     bool
 	secondsRun int64
-	spends     []*budget
-	guarded    bool // one of those allows nothing
+	// spends has the budgets that its eviction spends. guarded is true if one of them allows nothing.
+	spends  []*budget
+	guarded bool
 
-	share   float64 // of what the node lacks
-	forced  bool    // the preemptor does not fit while it stays
-	chosen  bool    // it is in the set under study
-	removed bool    // from the dry run's node
+	// share is how much of what the node lacks its eviction would free.
+	share float64
+	// forced is true if the preemptor does not fit while it stays.
+	forced bool
+	// chosen is true while it is in the set that is put to the filters, and removed while it is off the
+	// dry run's node.
+	chosen, removed bool
 }
 
 func (c *candidate) pod() *v1.Pod { return c.info.GetPod() }
 
-func (s *search) newCandidate(r *resident) candidate {
-	now := s.now.Unix()
+func (s *search) newCandidate(r *boundPod) candidate {
+	now := s.attempt.now.Unix()
 	c := candidate{
-		resident:   r,
+		boundPod:   r,
 		last:       r.lastReplica(),
 		costly:     now < r.costlyUntil,
 		secondsRun: r.secondsRunAt(now),
-		spends:     s.cluster.spentBy(r, s.now),
+		spends:     s.attempt.cluster.spentBy(r, s.attempt.now),
 	}
-	if !c.last && r.vital() {
+	if !c.last && r.keepsWorkloadUp() {
 		c.atRisk = r.workload
 	}
 	c.guarded = slices.ContainsFunc(c.spends, func(b *budget) bool { return b.allowance == 0 })
@@ -46,12 +53,12 @@ func (s *search) newCandidate(r *resident) candidate {
 
 // eligible reports whether r may be a victim, budgets and tolerations aside. Deleting the mirror of
 // a static pod frees nothing.
-func (a *attempt) eligible(r *resident) bool {
+func (a *attempt) eligible(r *boundPod) bool {
 	return r.priority < a.priority && (r.placeholder || !a.displacing) && !r.mirror
 }
 
-func (a *attempt) tolerated(r *resident) bool {
-	_, exempt := a.tolerations.exempt(r.info.GetPod(), a.priority, a.now)
+func (a *attempt) tolerated(r *boundPod) bool {
+	_, exempt := a.tolerations.Exempt(r.info.GetPod(), a.priority, a.now)
 	return exempt
 }
 
@@ -117,4 +124,52 @@ func falseFirst(a, b bool) int {
 func alike(a, b *candidate) bool {
 	return a.room == b.room && a.priority == b.priority && a.placeholder == b.placeholder && a.costly == b.costly &&
 		a.last == b.last && a.atRisk == b.atRisk && slices.Equal(a.spends, b.spends)
+}
+
+// addTo returns h with c as one more victim. It keeps count in c's workload and budgets, so each
+// call must be undone by c.release.
+func (c *candidate) addTo(h Harm) Harm {
+	for _, b := range c.spends {
+		if b.taken++; b.taken > b.allowance {
+			h.OverBudget++
+		}
+	}
+	h.HighestPriority = max(h.HighestPriority, c.priority)
+	if c.last {
+		h.WorkloadsDown++
+	} else if w := c.atRisk; w != nil {
+		if w.taken++; w.taken == w.replicas() {
+			h.WorkloadsDown++
+		}
+	}
+	if !c.placeholder {
+		h.RealVictims++
+		h.PrioritySum += int64(c.priority)
+	}
+	if c.costly {
+		h.Costly++
+	}
+	h.Victims++
+	h.SecondsLost += c.secondsRun
+	return h
+}
+
+func (c *candidate) release() {
+	for _, b := range c.spends {
+		b.taken--
+	}
+	if c.atRisk != nil {
+		c.atRisk.taken--
+	}
+}
+
+// withVictims returns h with all these victims.
+func withVictims(h Harm, victims []*candidate) Harm {
+	for _, c := range victims {
+		h = c.addTo(h)
+	}
+	for _, c := range victims {
+		c.release()
+	}
+	return h
 }

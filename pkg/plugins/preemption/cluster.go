@@ -1,7 +1,6 @@
 package preemption
 
 import (
-	"context"
 	"sync"
 	"time"
 
@@ -10,7 +9,10 @@ import (
 	"k8s.io/client-go/informers"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	policylisters "k8s.io/client-go/listers/policy/v1"
+	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
+
+	"evenkeel.dev/evenkeel/internal/scheduler/optional"
 )
 
 // idleAfter is how long the index outlives the last search. It refers to pods as they were then.
@@ -25,10 +27,12 @@ type cluster struct {
 	classes *priorityClasses
 	ledger  *ledger
 
-	mu       sync.Mutex // held for a whole search
-	index    *index
-	budgets  budgets
-	bounds   []nodeBound // reused between searches
+	// mu is held for a whole search, and guards the rest.
+	mu      sync.Mutex
+	index   *index
+	budgets budgets
+	// bounds is memory that each search reuses, and nominees is the cache of requestsOf.
+	bounds   []nodeBound
 	nominees map[podVersion]fwk.Resource
 	lastUsed time.Time
 }
@@ -38,38 +42,15 @@ type podVersion struct {
 	generation int64
 }
 
-// The framework gives a plugin nothing that stands for its scheduler, but all profiles of one have
-// the same informers.
-var (
-	clustersMu sync.Mutex
-	clusters   = map[informers.SharedInformerFactory]*cluster{}
-)
-
-func clusterOf(ctx context.Context, handle fwk.Handle) (*cluster, error) {
-	clustersMu.Lock()
-	defer clustersMu.Unlock()
-	factory := handle.SharedInformerFactory()
-	if c := clusters[factory]; c != nil {
-		return c, nil
-	}
-	classes, err := watchPriorityClasses(ctx, handle.ClientSet())
-	if err != nil {
-		return nil, err
-	}
-	c := &cluster{
+func newCluster(logger klog.Logger, factory informers.SharedInformerFactory) (*cluster, error) {
+	classes, err := watchPriorityClasses(logger, optional.PriorityClasses(factory))
+	return &cluster{
 		pods:    factory.Core().V1().Pods().Lister(),
 		nodes:   factory.Core().V1().Nodes().Lister(),
 		pdbs:    factory.Policy().V1().PodDisruptionBudgets().Lister(),
 		classes: classes,
 		ledger:  newLedger(),
-	}
-	clusters[factory] = c
-	context.AfterFunc(ctx, func() {
-		clustersMu.Lock()
-		defer clustersMu.Unlock()
-		delete(clusters, factory)
-	})
-	return c, nil
+	}, err
 }
 
 // sync prepares for a search, and returns the nodes in the order of the index. c.mu must be held.

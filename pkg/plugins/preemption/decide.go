@@ -11,10 +11,13 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	fwk "k8s.io/kube-scheduler/framework"
-	"k8s.io/utils/ptr"
 
+	"evenkeel.dev/evenkeel/internal/placement/harm"
+	"evenkeel.dev/evenkeel/internal/placement/priority"
+	"evenkeel.dev/evenkeel/internal/placement/rank"
+	"evenkeel.dev/evenkeel/internal/scheduler/nominated"
+	"evenkeel.dev/evenkeel/internal/scheduler/preference"
 	"evenkeel.dev/evenkeel/internal/scheduler/refusal"
-	"evenkeel.dev/evenkeel/pkg/plugins/spread"
 )
 
 // A Decision is what preemption would do for a pod, or what stops it.
@@ -32,30 +35,47 @@ type Decision struct {
 	// Message says all that to a user.
 	Message string
 
-	spends   [][]*policyv1.PodDisruptionBudget // by victim
+	// spends has, for each victim, the budgets that its eviction spends.
+	spends [][]*policyv1.PodDisruptionBudget
+	// blocked is true if evictions would make room, but the pods are protected. blocking has the
+	// budgets among those protections.
+	blocked  bool
 	blocking []*policyv1.PodDisruptionBudget
-	refusals []*fwk.Status // of the dry runs, one for each filter, if Node is empty
-	blocked  bool          // evictions would make room, but the pods are protected
-	retryAt  time.Time     // when to look again if nothing else happens, or zero
-	limited  bool
-	kept     bool // the pod goes on waiting where it was nominated
-	ahead    bool // and does so only for other nominated pods
-	lost     loss
+	// refusals has one from each filter that refused a dry run, if Node is empty.
+	refusals []*fwk.Status
+	// retryAt is when to look again if nothing else happens, or zero.
+	retryAt time.Time
+	// limited is true if the search reached one of its limits.
+	limited bool
+	// kept is true if the pod goes on waiting where it was nominated, and behindNominees if it does so
+	// only for other nominated pods.
+	kept, behindNominees bool
+	// lost is why the pod's last nomination is void.
+	lost loss
 }
+
+// waitsForUs reports whether the pod waits for something of which the queue will not hear.
+func (d *Decision) waitsForUs() bool { return d.Node != "" || !d.retryAt.IsZero() || d.blocked }
 
 // A loss is why a nomination came to nothing.
 type loss int
 
 const (
-	notLost   loss = iota
-	roomTaken      // or the node changed
-	outranked      // a pod of higher priority was nominated there
-	overdue        // a pod did not leave
+	notLost loss = iota
+	// roomTaken: another pod took the room, or the node changed.
+	roomTaken
+	// outranked: a pod of higher priority was nominated to the node.
+	outranked
+	// overdue: a terminating pod did not leave in time.
+	overdue
 )
 
 // An attempt is one scheduling cycle's try at making room for a pod.
 type attempt struct {
-	*Plugin
+	plugin  *Plugin
+	handle  fwk.Handle
+	cluster *cluster
+
 	ctx      context.Context
 	state    fwk.CycleState
 	pod      *v1.Pod
@@ -64,20 +84,24 @@ type attempt struct {
 	now      time.Time
 
 	mayBreakBudgets bool
-	tolerations     tolerations
+	tolerations     *harm.Tolerations
+	// skewAt gives by how much the pod would exceed its soft maxSkew on a node.
+	skewAt func(*v1.Node) rank.Excess
 	// displacing says that the pod fits elsewhere, and only wants a node within skewLimit.
 	displacing bool
-	skewLimit  spread.Excess
+	skewLimit  rank.Excess
 }
 
 func (pl *Plugin) newAttempt(ctx context.Context, state fwk.CycleState, pod *v1.Pod) *attempt {
-	priority := corev1helpers.PodPriority(pod)
+	podPriority := corev1helpers.PodPriority(pod)
 	return &attempt{
-		Plugin: pl, ctx: ctx, state: state, pod: pod, priority: priority,
+		plugin: pl, handle: pl.handle, cluster: pl.cluster,
+		ctx: ctx, state: state, pod: pod, priority: podPriority,
 		record:          pl.waiting.get(pod),
 		now:             pl.clock.Now(),
-		mayBreakBudgets: priority >= pl.args.BudgetOverridePriority,
-		tolerations:     *pl.cluster.classes.current.Load(),
+		mayBreakBudgets: podPriority >= pl.args.BudgetOverridePriority,
+		tolerations:     pl.cluster.classes.current(),
+		skewAt:          preference.Promised(state),
 	}
 }
 
@@ -85,24 +109,20 @@ func (pl *Plugin) newAttempt(ctx context.Context, state fwk.CycleState, pod *v1.
 // nothing, and does not affect later decisions.
 func (pl *Plugin) Decide(ctx context.Context, state fwk.CycleState, pod *v1.Pod, statuses fwk.NodeToStatusReader) (*Decision, error) {
 	a := pl.newAttempt(ctx, state, pod)
-	a.skewLimit, a.displacing = spread.Displacing(state)
+	a.skewLimit, a.displacing = preference.Displacing(state)
 	return a.decide(statuses)
-}
-
-func mayPreempt(pod *v1.Pod) bool {
-	return ptr.Deref(pod.Spec.PreemptionPolicy, v1.PreemptLowerPriority) != v1.PreemptNever
 }
 
 func (a *attempt) decide(statuses fwk.NodeToStatusReader) (*Decision, error) {
 	switch {
-	case !mayPreempt(a.pod):
+	case !priority.MayPreempt(a.pod):
 		return &Decision{Message: "not eligible due to preemptionPolicy=Never"}, nil
-	case !a.cluster.classes.known():
+	case !a.cluster.classes.synced():
 		return &Decision{Message: "waiting to read the PriorityClasses", retryAt: a.now.Add(sweepEvery)}, nil
-	case a.now.Before(a.record.notBefore):
-		d := &Decision{Message: a.record.whyNot, retryAt: a.record.notBefore, kept: true}
-		if a.record.freed {
-			d.Node = a.record.node // hold on to the room that others were evicted for
+	case a.record.backsOff(a.now):
+		d := &Decision{Message: a.record.backOff.reason, retryAt: a.record.backOff.until, kept: true}
+		if a.record.history.freedRoom {
+			d.Node = a.record.nomination.node // hold on to the room that others were evicted for
 		}
 		return d, nil
 	}
@@ -111,7 +131,7 @@ func (a *attempt) decide(statuses fwk.NodeToStatusReader) (*Decision, error) {
 		return d, nil
 	}
 	if pause := a.record.pauseAfter(lost); pause > 0 {
-		return &Decision{Message: pauseMessage(a.record.rounds, pause), retryAt: a.now.Add(pause), lost: lost}, nil
+		return &Decision{Message: pauseMessage(a.record.history.rounds, pause), retryAt: a.now.Add(pause), lost: lost}, nil
 	}
 	d, err := a.choose(statuses)
 	if err != nil {
@@ -123,21 +143,21 @@ func (a *attempt) decide(statuses fwk.NodeToStatusReader) (*Decision, error) {
 
 // checkNomination returns a decision to go on waiting, or else why the pod's nomination is void.
 func (a *attempt) checkNomination(statuses fwk.NodeToStatusReader) (*Decision, loss) {
-	name := a.record.node
+	name := a.record.nomination.node
 	if name == "" {
 		return nil, notLost
 	}
-	if until, busy := refusal.BusyUntil(statuses.Get(name)); busy && !a.displacing {
+	if r := refusal.Of(statuses.Get(name)); r.Kind == refusal.Starting && !a.displacing {
 		// The room is free. Giving the nomination up would let another pod take it. The queue
 		// retries the pod when another gets ready.
 		message := fmt.Sprintf("waiting for pods to start on node %s", name)
-		return &Decision{Node: name, Message: message, retryAt: until, kept: true}, notLost
+		return &Decision{Node: name, Message: message, retryAt: r.Until, kept: true}, notLost
 	}
 	node, err := a.handle.SnapshotSharedLister().NodeInfos().Get(name)
 	if err != nil || statuses.Get(name).Code() != fwk.Unschedulable {
 		return nil, roomTaken
 	}
-	if a.displacing && spread.SoftExcess(a.state, node.Node()).Compare(a.skewLimit) > 0 {
+	if a.displacing && a.skewAt(node.Node()).Compare(a.skewLimit) > 0 {
 		return nil, roomTaken
 	}
 	if d := a.awaitNominees(node, statuses.Get(name)); d != nil {
@@ -145,18 +165,18 @@ func (a *attempt) checkNomination(statuses fwk.NodeToStatusReader) (*Decision, l
 	}
 	leaving, lingering := a.departures(node, true)
 	if len(leaving) == 0 || !a.newDryRun(node, leaving).filter().IsSuccess() {
-		if slices.ContainsFunc(a.rivals(name), func(p fwk.PodInfo) bool { return corev1helpers.PodPriority(p.GetPod()) > a.priority }) {
+		if slices.ContainsFunc(a.nominatedAhead(name), func(p fwk.PodInfo) bool { return corev1helpers.PodPriority(p.GetPod()) > a.priority }) {
 			return nil, outranked
 		}
 		if slices.ContainsFunc(lingering, func(d departure) bool { return d.due.Before(a.now) && a.record.awaits(d) }) {
 			return nil, overdue
 		}
 		// As upstream, evict nobody else before the victims so far have gone, unless some were missed.
-		if a.displacing || a.record.failed || !slices.ContainsFunc(leaving, a.record.evicted) {
+		if a.displacing || a.record.phase == failed || !slices.ContainsFunc(leaving, a.record.evicted) {
 			return nil, roomTaken
 		}
 	}
-	d := a.follow(&plan{harm: harmless(name, nil), leaving: leaving})
+	d := a.follow(&plan{harm: harm.None(name, nil), leaving: leaving})
 	d.Message, d.kept = waitMessage(d), true
 	return d, notLost
 }
@@ -165,14 +185,14 @@ func (a *attempt) checkNomination(statuses fwk.NodeToStatusReader) (*Decision, l
 // once other nominated pods have arrived. Victims leave in any order, and giving the room up would
 // cost more of them. The wait is bounded, as two constraints can make pods wait for each other.
 func (a *attempt) awaitNominees(node fwk.NodeInfo, status *fwk.Status) *Decision {
-	since := a.record.aheadSince
-	if a.displacing || status.Plugin() != spread.Name || !since.IsZero() && a.now.Sub(since) >= nomineeWait ||
-		!a.handle.RunFilterPluginsWithNominatedPods(a.ctx, spread.AfterNominees(a.state), a.pod, node).IsSuccess() {
+	since := a.record.nomination.behindNomineesSince
+	if a.displacing || refusal.Of(status).Kind != refusal.HardSkew || !since.IsZero() && a.now.Sub(since) >= nomineeWait ||
+		!a.handle.RunFilterPluginsWithNominatedPods(a.ctx, nominated.SupposeArrived(preference.HardOnly(a.state)), a.pod, node).IsSuccess() {
 		return nil
 	}
 	name := node.Node().Name
 	message := fmt.Sprintf("waiting on node %s for nominated pods to arrive in other topology domains", name)
-	return &Decision{Node: name, Message: message, retryAt: a.now.Add(recheckAfter), kept: true, ahead: true}
+	return &Decision{Node: name, Message: message, retryAt: a.now.Add(recheckAfter), kept: true, behindNominees: true}
 }
 
 func (a *attempt) choose(statuses fwk.NodeToStatusReader) (*Decision, error) {

@@ -13,6 +13,8 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 	schedutil "k8s.io/kubernetes/pkg/scheduler/util"
+
+	"evenkeel.dev/evenkeel/internal/scheduler/upstream"
 )
 
 // The dimensions of room. Those from dimOthers on are the further resources that a preemptor asks
@@ -33,8 +35,8 @@ type vector [maxDimensions]int64
 type demand struct {
 	resources []v1.ResourceName // by dimension
 	request   vector
-	refusals  [maxDimensions]string // what NodeResourcesFit says, for the dimensions not yet enforced
-	enforced  [maxDimensions]bool
+	// enforced has the dimensions for which NodeResourcesFit has been seen to refuse a node.
+	enforced [maxDimensions]bool
 
 	pod             fwk.PodInfo
 	ports           fwk.HostPortInfo
@@ -61,11 +63,8 @@ func newDemand(pod *v1.Pod) *demand {
 	d.resources = append(d.resources, slices.Sorted(maps.Keys(request.ScalarResources))...)
 	d.resources = d.resources[:min(len(d.resources), maxDimensions)]
 	for dim, name := range d.resources {
-		if d.request[dim] = amount(request, name); d.request[dim] > 0 {
-			d.refusals[dim] = "Insufficient " + string(name)
-		}
+		d.request[dim] = amount(request, name)
 	}
-	d.refusals[dimPods] = "Too many pods"
 	return d
 }
 
@@ -89,10 +88,8 @@ func amount(r fwk.Resource, name v1.ResourceName) int64 {
 func (d *demand) learn(status *fwk.Status) {
 	switch status.Plugin() {
 	case names.NodeResourcesFit:
-		for dim := range d.resources {
-			if d.refusals[dim] != "" && slices.Contains(status.Reasons(), d.refusals[dim]) {
-				d.enforced[dim], d.refusals[dim] = true, ""
-			}
+		for dim, name := range d.resources {
+			d.enforced[dim] = d.enforced[dim] || d.request[dim] > 0 && upstream.Lacks(status, name)
 		}
 	case names.NodePorts:
 		d.portsEnforced = true
@@ -119,7 +116,7 @@ func (d *demand) shortfall(s *summary, node fwk.NodeInfo, need *vector) {
 }
 
 // held sets room to what r holds.
-func (d *demand) held(r *resident, room *vector) {
+func (d *demand) held(r *boundPod, room *vector) {
 	room[dimPods], room[dimCPU], room[dimMemory] = 1, r.cpu, r.memory
 	for dim := dimOthers; dim < len(d.resources); dim++ {
 		room[dim] = amount(r.info.CalculateResource().Resource, d.resources[dim])
@@ -134,7 +131,7 @@ func (d *demand) adjust(need *vector, requests fwk.Resource, sign int64) {
 }
 
 // clashes reports whether the preemptor certainly cannot share a node with r.
-func (d *demand) clashes(r *resident, node *v1.Node) bool {
+func (d *demand) clashes(r *boundPod, node *v1.Node) bool {
 	if d.portsEnforced {
 		for _, port := range schedutil.GetHostPorts(r.info.GetPod()) {
 			if d.ports.CheckConflict(port.HostIP, string(port.Protocol), port.HostPort) {

@@ -2,26 +2,26 @@ package preemption
 
 import (
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
-	"evenkeel.dev/evenkeel/pkg/plugins/spread"
+	"evenkeel.dev/evenkeel/internal/scheduler/preference"
+	"evenkeel.dev/evenkeel/internal/scheduler/upstream"
 )
 
 // A dryRun is a private copy of a node, on which the profile's real filters judge the preemptor.
 // After an error it refuses everything.
 type dryRun struct {
-	*attempt
-	state fwk.CycleState
-	node  fwk.NodeInfo
-	err   error
+	attempt *attempt
+	state   fwk.CycleState
+	node    fwk.NodeInfo
+	err     error
 }
 
 // newDryRun copies a node without the pods that are leaving it.
 func (a *attempt) newDryRun(node fwk.NodeInfo, leaving []departure) *dryRun {
-	d := &dryRun{attempt: a, state: spread.HardOnly(a.state), node: node.Snapshot()}
+	d := &dryRun{attempt: a, state: preference.HardOnly(a.state), node: node.Snapshot()}
 	for _, l := range leaving {
 		d.remove(l.info)
 	}
@@ -30,17 +30,17 @@ func (a *attempt) newDryRun(node fwk.NodeInfo, leaving []departure) *dryRun {
 
 func (d *dryRun) remove(pod fwk.PodInfo) {
 	if d.err == nil {
-		d.err = d.node.RemovePod(klog.FromContext(d.ctx), pod.GetPod())
+		d.err = d.node.RemovePod(klog.FromContext(d.attempt.ctx), pod.GetPod())
 	}
 	if d.err == nil {
-		d.err = d.handle.RunPreFilterExtensionRemovePod(d.ctx, d.state, d.pod, pod, d.node).AsError()
+		d.err = d.attempt.handle.RunPreFilterExtensionRemovePod(d.attempt.ctx, d.state, d.attempt.pod, pod, d.node).AsError()
 	}
 }
 
 func (d *dryRun) restore(pod fwk.PodInfo) {
 	if d.err == nil {
 		d.node.AddPodInfo(pod)
-		d.err = d.handle.RunPreFilterExtensionAddPod(d.ctx, d.state, d.pod, pod, d.node).AsError()
+		d.err = d.attempt.handle.RunPreFilterExtensionAddPod(d.attempt.ctx, d.state, d.attempt.pod, pod, d.node).AsError()
 	}
 }
 
@@ -48,7 +48,7 @@ func (d *dryRun) filter() *fwk.Status {
 	if d.err != nil {
 		return fwk.AsStatus(d.err)
 	}
-	status := d.handle.RunFilterPluginsWithNominatedPods(d.ctx, d.state, d.pod, d.node)
+	status := d.attempt.handle.RunFilterPluginsWithNominatedPods(d.attempt.ctx, d.state, d.attempt.pod, d.node)
 	if status.IsError() {
 		d.err = status.AsError()
 	}
@@ -71,30 +71,13 @@ func (d *dryRun) filterWith(name v1.ResourceName, quantity int64) *fwk.Status {
 	default:
 		requests.SetScalar(name, quantity)
 	}
-	weight := &ballast{PodInfo: framework.PodInfo{Pod: ballastPod}, requests: &requests}
+	filler := upstream.Filler(&requests)
 	bare := d.node
 	d.node = bare.Snapshot()
 	for range copies {
-		d.node.AddPodInfo(weight)
+		d.node.AddPodInfo(filler)
 	}
 	status := d.filter()
 	d.node = bare
 	return status
-}
-
-// ballast takes up room and has no other trait. So if a filter refuses a node with ballast, it
-// also refuses the node with real pods that take as much.
-type ballast struct {
-	framework.PodInfo
-	requests fwk.Resource
-}
-
-func (b *ballast) CalculateResource() fwk.PodResource { return fwk.PodResource{Resource: b.requests} }
-
-var ballastPod = &v1.Pod{
-	ObjectMeta: metav1.ObjectMeta{Name: "ballast", UID: "ballast"},
-	Status: v1.PodStatus{
-		Phase:      v1.PodRunning,
-		Conditions: []v1.PodCondition{{Type: v1.PodReady, Status: v1.ConditionTrue}},
-	},
 }

@@ -16,12 +16,14 @@ const (
 
 // An enumeration is a branch-and-bound walk over the victim sets of a node.
 type enumeration struct {
-	*nodeSearch
+	node          *nodeSearch
 	stopIfRefused bool
 
-	level   int32        // the highest priority in pool
-	pool    []*candidate // by promise
-	rest    []supply     // rest[i] sums up pool[i:]
+	// pool has the candidates up to the priority level, in the order of byPromise. rest[i] sums up pool[i:].
+	level int32
+	pool  []*candidate
+	rest  []supply
+	// victims is the set under study, and lacking is the room that is still needed without them.
 	victims []*candidate
 	lacking vector
 }
@@ -29,7 +31,7 @@ type enumeration struct {
 // enumerate offers the best set of candidates. It admits one priority after another, because the
 // highest priority among the victims outweighs everything but budgets.
 func (n *nodeSearch) enumerate(stopIfRefused bool) ending {
-	e := enumeration{nodeSearch: n, stopIfRefused: stopIfRefused, lacking: n.need}
+	e := enumeration{node: n, stopIfRefused: stopIfRefused, lacking: n.need}
 	var optional []*candidate
 	for _, c := range n.candidates {
 		if c.forced {
@@ -41,10 +43,10 @@ func (n *nodeSearch) enumerate(stopIfRefused bool) ending {
 	}
 	h := n.base
 	for _, c := range e.victims {
-		h = h.with(c)
+		h = c.addTo(h)
 		defer c.release()
 	}
-	if h.OverBudget > 0 && !n.mayBreakBudgets || n.beaten(&h) {
+	if h.OverBudget > 0 && !n.attempt.mayBreakBudgets || n.beaten(&h) {
 		return complete
 	}
 	if met(&e.lacking, n.dimensions) {
@@ -87,33 +89,33 @@ func (e *enumeration) admit(optional []*candidate, level int32, floor *Harm) boo
 	for _, c := range optional {
 		if c.priority <= level {
 			e.pool = append(e.pool, c)
-			all.add(c, e.dimensions)
+			all.add(c, e.node.dimensions)
 		}
 	}
-	if !all.covers(&e.lacking, e.dimensions) {
+	if !all.covers(&e.lacking, e.node.dimensions) {
 		return false
 	}
-	if all.raise(floor, &e.lacking, e.dimensions); e.beaten(floor) {
+	if all.raise(floor, &e.lacking, e.node.dimensions); e.node.beaten(floor) {
 		return false
 	}
-	if !e.stopIfRefused && !e.fits(slices.Concat(e.victims, e.pool)) {
+	if !e.stopIfRefused && !e.node.fits(slices.Concat(e.victims, e.pool)) {
 		return false
 	}
 
 	for _, c := range e.pool {
 		c.share = 0
-		for dim := range e.dimensions {
+		for dim := range e.node.dimensions {
 			if lacking := e.lacking[dim]; lacking > 0 {
 				c.share += math.Min(1, float64(c.room[dim])/float64(lacking))
 			}
 		}
 	}
 	slices.SortFunc(e.pool, byPromise)
-	e.supplies = slices.Grow(e.supplies[:0], len(e.pool))
-	e.rest = e.supplies[:len(e.pool)]
+	e.node.search.supplies = slices.Grow(e.node.search.supplies[:0], len(e.pool))
+	e.rest = e.node.search.supplies[:len(e.pool)]
 	all.reset()
 	for i, c := range slices.Backward(e.pool) {
-		all.add(c, e.dimensions)
+		all.add(c, e.node.dimensions)
 		e.rest[i] = all
 	}
 	return true
@@ -121,27 +123,27 @@ func (e *enumeration) admit(optional []*candidate, level int32, floor *Harm) boo
 
 // extend tries each way of adding victims from pool[from:] to a set of harm h that is not enough.
 func (e *enumeration) extend(from int, h *Harm) ending {
-	refusals := e.refusals
+	refusals := e.node.refusals
 	for i := from; i < len(e.pool); i++ {
 		c := e.pool[i]
-		// Every set with c has a cheaper twin that was just covered. Only the filters could tell the
+		// Every set with c is like a cheaper one that was just covered. Only the filters could tell the
 		// two apart, and they have refused nothing.
-		if i > from && refusals == e.refusals && alike(e.pool[i-1], c) {
+		if i > from && refusals == e.node.refusals && alike(e.pool[i-1], c) {
 			continue
 		}
-		if e.steps++; e.steps > e.stepLimit {
+		if e.node.search.steps++; e.node.search.steps > e.node.stepLimit {
 			return exhausted
 		}
-		if !e.rest[i].covers(&e.lacking, e.dimensions) {
+		if !e.rest[i].covers(&e.lacking, e.node.dimensions) {
 			break
 		}
 		// Sets that stay below the level were covered before it was admitted.
 		floor := *h
 		floor.HighestPriority = e.level
-		if e.rest[i].raise(&floor, &e.lacking, e.dimensions); e.beaten(&floor) {
+		if e.rest[i].raise(&floor, &e.lacking, e.node.dimensions); e.node.beaten(&floor) {
 			break
 		}
-		refusals = e.refusals
+		refusals = e.node.refusals
 		if end := e.try(i, h); end != complete {
 			return end
 		}
@@ -152,18 +154,18 @@ func (e *enumeration) extend(from int, h *Harm) ending {
 // try covers the sets whose next victim is pool[i].
 func (e *enumeration) try(i int, before *Harm) ending {
 	c := e.pool[i]
-	h := before.with(c)
+	h := c.addTo(*before)
 	e.victims = append(e.victims, c)
-	e.take(&e.lacking, c, 1)
+	e.node.take(&e.lacking, c, 1)
 	defer func() {
-		e.take(&e.lacking, c, -1)
+		e.node.take(&e.lacking, c, -1)
 		e.victims = e.victims[:len(e.victims)-1]
 		c.release()
 	}()
-	if h.OverBudget > 0 && !e.mayBreakBudgets {
+	if h.OverBudget > 0 && !e.node.attempt.mayBreakBudgets {
 		return complete
 	}
-	if met(&e.lacking, e.dimensions) {
+	if met(&e.lacking, e.node.dimensions) {
 		if end, done := e.judge(&h); done {
 			return end
 		}
@@ -174,19 +176,19 @@ func (e *enumeration) try(i int, before *Harm) ending {
 // judge puts a set that frees enough room to the filters. Unless they refuse it, no set that
 // contains it is worth a look.
 func (e *enumeration) judge(h *Harm) (end ending, done bool) {
-	if len(e.victims)+len(e.leaving) == 0 {
+	if len(e.victims)+len(e.node.leaving) == 0 {
 		return complete, false // the node as it stands has refused the preemptor
 	}
-	if !e.improves(h, e.victims) {
+	if !e.node.improves(h, e.victims) {
 		return complete, true
 	}
-	if !e.fits(e.victims) {
+	if !e.node.fits(e.victims) {
 		return refused, e.stopIfRefused
 	}
 	// A node that only an extender refused would accept any victim, and none would help.
-	if len(e.victims) == 1 && len(e.leaving) == 0 && met(&e.need, e.dimensions) && e.fits(nil) {
+	if len(e.victims) == 1 && len(e.node.leaving) == 0 && met(&e.node.need, e.node.dimensions) && e.node.fits(nil) {
 		return refused, true
 	}
-	e.best = newPlan(*h, e.victims, e.leaving)
+	e.node.best = newPlan(*h, e.victims, e.node.leaving)
 	return complete, true
 }

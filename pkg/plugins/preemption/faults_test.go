@@ -111,7 +111,7 @@ func TestAChangeToAGuardedPodWakesAPreemptor(t *testing.T) {
 func TestAPreemptorWhoseNodeIsDeletedChoosesAgain(t *testing.T) {
 	w, pod := newWorld(t, setup{}), pending("preemptor", 1)
 	first := w.add(newNode("a", 1), running("low", 1))
-	w.addNode("b", 1, running("high", 1, priority(5)))
+	w.addNode("b", 1, running("high", 1, withPriority(5)))
 	require.Equal(t, "a", w.preempt(pod).node)
 	w.change("low", preempted, dueIn(time.Minute))
 	require.False(t, w.woken(pod))

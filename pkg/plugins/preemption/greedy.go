@@ -7,9 +7,9 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	fwk "k8s.io/kube-scheduler/framework"
-	upstream "k8s.io/kubernetes/pkg/scheduler/framework/preemption"
+	stockpreemption "k8s.io/kubernetes/pkg/scheduler/framework/preemption"
 
-	"evenkeel.dev/evenkeel/pkg/plugins/spread"
+	"evenkeel.dev/evenkeel/internal/scheduler/preference"
 )
 
 // greedy makes up for an enumeration that was cut short. It tries the set that upstream would take,
@@ -31,8 +31,8 @@ func (n *nodeSearch) greedy() {
 }
 
 func (n *nodeSearch) selectingBudgets() (pdbs []*policyv1.PodDisruptionBudget) {
-	for i := range n.slab {
-		for _, b := range n.cluster.budgets.selecting(n.slab[i].resident) {
+	for i := range n.search.slab {
+		for _, b := range n.attempt.cluster.budgets.selecting(n.search.slab[i].boundPod) {
 			if !slices.Contains(pdbs, b.pdb) {
 				pdbs = append(pdbs, b.pdb)
 			}
@@ -44,13 +44,13 @@ func (n *nodeSearch) selectingBudgets() (pdbs []*policyv1.PodDisruptionBudget) {
 // askUpstream offers DefaultPreemption's own choice. That costs a filter run for each pod, but
 // arithmetic does not foretell it where pods are leaving, because upstream tries to spare them too.
 func (n *nodeSearch) askUpstream(pdbs []*policyv1.PodDisruptionBudget) {
-	all, err := n.stock.Evaluator.GetVictimsOnNode(n.ctx, n.node)
+	all, err := n.attempt.plugin.stock.Evaluator.GetVictimsOnNode(n.attempt.ctx, n.node)
 	if err != nil {
-		n.err = err
+		n.search.err = err
 		return
 	}
-	n.steps += len(all) * stepsPerFilterRun
-	pods, _, status := n.stock.SelectVictimsOnNode(n.ctx, spread.HardOnly(n.state), n.pod, n.node.Snapshot(), all, pdbs)
+	n.search.steps += len(all) * stepsPerFilterRun
+	pods, _, status := n.attempt.plugin.stock.SelectVictimsOnNode(n.attempt.ctx, preference.HardOnly(n.attempt.state), n.attempt.pod, n.node.Snapshot(), all, pdbs)
 	victims := slices.DeleteFunc(slices.Clone(n.candidates), func(c *candidate) bool { return !slices.Contains(pods, c.pod()) })
 	if status.IsSuccess() && n.fits(victims) {
 		n.offer(victims)
@@ -64,14 +64,14 @@ func (n *nodeSearch) upstreamOrder(pdbs []*policyv1.PodDisruptionBudget) []*cand
 	for _, c := range n.candidates {
 		byInfo[c.info] = c
 	}
-	var lower []upstream.Victim
+	var lower []stockpreemption.Victim
 	for _, info := range n.node.GetPods() {
-		if corev1helpers.PodPriority(info.GetPod()) < n.priority {
-			lower = append(lower, upstream.NewPodVictim(info, nil, nil))
+		if corev1helpers.PodPriority(info.GetPod()) < n.attempt.priority {
+			lower = append(lower, stockpreemption.NewPodVictim(info, nil, nil))
 		}
 	}
-	sort.Slice(lower, func(i, j int) bool { return upstream.MoreImportantVictim(lower[i], lower[j]) })
-	violating, others := upstream.FilterVictimsWithPDBViolation(lower, pdbs)
+	sort.Slice(lower, func(i, j int) bool { return stockpreemption.MoreImportantVictim(lower[i], lower[j]) })
+	violating, others := stockpreemption.FilterVictimsWithPDBViolation(lower, pdbs)
 
 	order := make([]*candidate, 0, len(lower))
 	for _, v := range violating {
@@ -90,7 +90,7 @@ func (n *nodeSearch) overBudgetFirst(order []*candidate) []*candidate {
 	h := n.base
 	for _, c := range slices.Backward(order) {
 		before := h.OverBudget
-		if h = h.with(c); h.OverBudget > before {
+		if h = c.addTo(h); h.OverBudget > before {
 			over = append(over, c)
 		} else {
 			within = append(within, c)

@@ -16,6 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 	gangs "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
+	"evenkeel.dev/evenkeel/internal/placement/harm"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
 
@@ -54,11 +55,11 @@ func TestIsPlaceholder(t *testing.T) {
 		"an image in a folder pause": {[]podOption{image("pause/app")}, false},
 		"pause with a sidecar":       {[]podOption{image("pause"), sidecar}, false},
 		"pause after real work":      {[]podOption{image("pause"), initializer}, false},
-		"pause at priority 0":        {[]podOption{image("pause"), priority(0)}, false},
-		"labelled at priority 0":     {[]podOption{label(wellknown.PlaceholderLabel, "true"), priority(0)}, false},
+		"pause at priority 0":        {[]podOption{image("pause"), withPriority(0)}, false},
+		"labelled at priority 0":     {[]podOption{label(wellknown.PlaceholderLabel, "true"), withPriority(0)}, false},
 		"only a negative priority":   {nil, false},
 	} {
-		assert.Equal(t, tc.want, IsPlaceholder(running("pod", 1, append([]podOption{priority(-1)}, tc.options...)...)), name)
+		assert.Equal(t, tc.want, harm.IsPlaceholder(running("pod", 1, append([]podOption{withPriority(-1)}, tc.options...)...)), name)
 	}
 }
 
@@ -77,10 +78,10 @@ func TestOrderOfHarm(t *testing.T) {
 	plain := func() pods { return pods{running("plain", 4)} }
 	for name, tc := range map[string]struct{ worse, better, elsewhere pods }{
 		"a placeholder before real work of the same priority": {
-			worse: pods{running("work", 4, young, priority(-1))}, better: several("spare", 4, 1, placeholder),
+			worse: pods{running("work", 4, young, withPriority(-1))}, better: several("spare", 4, 1, placeholder),
 		},
 		"many of low priority before one of higher": {
-			worse: pods{running("high", 4, young, priority(10))}, better: several("low", 4, 1),
+			worse: pods{running("high", 4, young, withPriority(10))}, better: several("low", 4, 1),
 		},
 		"two replicas of many before a last one": {
 			worse: pods{running("only", 4, young, replicaOf("only"))}, better: several("web", 2, 2, replicaOf("web")),
@@ -109,25 +110,25 @@ func TestOrderOfHarm(t *testing.T) {
 			worse: several("work", 2, 2, young, unready), better: append(several("spare", 3, 1, placeholder), running("one", 1, unready)),
 		},
 		"the lesser sum of priorities": {
-			worse: several("high", 2, 2, young, priority(10)), better: pods{running("high", 2, priority(10)), running("low", 2)},
+			worse: several("high", 2, 2, young, withPriority(10)), better: pods{running("high", 2, withPriority(10)), running("low", 2)},
 		},
 		"not a DaemonSet pod":         {worse: costly(ownedBy("DaemonSet", "agent")), better: plain()},
 		"not a gang member":           {worse: costly(label(gangs.PodGroupLabel, "train")), better: plain()},
-		"not one Karpenter keeps":     {worse: costly(annotation(doNotDisruptAnnotation, "true")), better: plain()},
-		"not one it keeps for a time": {worse: costly(annotation(doNotDisruptAnnotation, "30m")), better: plain()},
-		"not one unsafe to evict":     {worse: costly(annotation(safeToEvictAnnotation, "false")), better: plain()},
+		"not one Karpenter keeps":     {worse: costly(annotation("karpenter.sh/do-not-disrupt", "true")), better: plain()},
+		"not one it keeps for a time": {worse: costly(annotation("karpenter.sh/do-not-disrupt", "30m")), better: plain()},
+		"not one unsafe to evict":     {worse: costly(annotation("cluster-autoscaler.kubernetes.io/safe-to-evict", "false")), better: plain()},
 		"not one the descheduler spares": {
-			worse: costly(annotation(preferNoEvictionAnnotation, "")), better: plain(),
+			worse: costly(annotation("descheduler.alpha.kubernetes.io/prefer-no-eviction", "")), better: plain(),
 		},
 		"one whose time is over": {
-			worse: costly(annotation(doNotDisruptAnnotation, "30m")), better: pods{running("over", 4, annotation(doNotDisruptAnnotation, "30m"))},
+			worse: costly(annotation("karpenter.sh/do-not-disrupt", "30m")), better: pods{running("over", 4, annotation("karpenter.sh/do-not-disrupt", "30m"))},
 		},
 		"a marked pod before one of higher priority": {
-			worse: pods{running("high", 4, young, priority(1))}, better: pods{running("marked", 4, annotation(doNotDisruptAnnotation, "true"))},
+			worse: pods{running("high", 4, young, withPriority(1))}, better: pods{running("marked", 4, annotation("karpenter.sh/do-not-disrupt", "true"))},
 		},
 		"fewer placeholders": {worse: several("small", 2, 2, young, placeholder), better: pods{running("big", 4, placeholder)}},
 		"never the mirror of a static pod": {
-			worse: pods{running("static", 4, young, annotation(v1.MirrorPodAnnotationKey, "x"))}, better: pods{running("high", 4, priority(999))},
+			worse: pods{running("static", 4, young, annotation(v1.MirrorPodAnnotationKey, "x"))}, better: pods{running("high", 4, withPriority(999))},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -143,7 +144,7 @@ func TestOrderOfHarm(t *testing.T) {
 func TestTiesGoBySkewThenAgeThenName(t *testing.T) {
 	w := newWorld(t, setup{})
 	zoned := func(name, zone string) *v1.Node { return labelled(newNode(name, 2), v1.LabelTopologyZone, zone) }
-	w.add(zoned("a", "east"), running("youngest", 2, age(time.Second)), running("web", 0, app("web"), priority(1000)))
+	w.add(zoned("a", "east"), running("youngest", 2, age(time.Second)), running("web", 0, app("web"), withPriority(1000)))
 	w.add(zoned("b", "west"), running("oldest", 2, age(5*time.Hour)))
 	w.add(zoned("d", "west"), running("d", 2))
 	w.add(zoned("c", "west"), running("c-2", 1), running("c-1", 1))
@@ -170,7 +171,7 @@ func TestWhatMustMakeWay(t *testing.T) {
 		},
 		"theirs": {pods: []*v1.Pod{running("shy", 0, avoids("web", v1.LabelHostname))}, preemptor: []podOption{app("web")}, want: []string{"shy"}},
 		"not the pod that it needs": {
-			pods:      []*v1.Pod{running("cache", 4, app("cache"), age(time.Second)), running("other", 4, priority(5))},
+			pods:      []*v1.Pod{running("cache", 4, app("cache"), age(time.Second)), running("other", 4, withPriority(5))},
 			preemptor: []podOption{needs("cache")}, want: []string{"other"},
 		},
 		"a cap that the node is over": {density: "{maxPods: 98}", want: []string{"bystander-0", "bystander-1", "bystander-10"}},
@@ -231,21 +232,21 @@ func TestFewNodesNeedADryRun(t *testing.T) {
 
 func TestWhoMayPreempt(t *testing.T) {
 	w := newWorld(t, setup{})
-	w.addNode("node", 1, running("victim", 1, priority(10)))
+	w.addNode("node", 1, running("victim", 1, withPriority(10)))
 	never := func(pod *v1.Pod) { pod.Spec.PreemptionPolicy = ptr.To(v1.PreemptNever) }
 
 	o := w.preempt(pending("polite", 1, never))
 	assert.Empty(t, o.evicted)
 	assert.Contains(t, o.message, "preemptionPolicy=Never")
-	o = w.preempt(pending("equal", 1, priority(10)))
+	o = w.preempt(pending("equal", 1, withPriority(10)))
 	assert.Empty(t, o.evicted)
 	assert.Contains(t, o.message, "on 1 node, evicting pods of lower priority would not make room")
 	assert.Contains(t, w.preempt(pending("huge", 2)).message, "on 1 node, no eviction can help")
 	assert.Empty(t, w.plugin.waiting.records, "pods that wait for nothing of ours are not remembered")
 
 	for range 2 {
-		assert.Equal(t, []string{"victim"}, namesOf(w.decide(pending("higher", 1, priority(11))).Victims), "deciding changes nothing")
+		assert.Equal(t, []string{"victim"}, namesOf(w.decide(pending("higher", 1, withPriority(11))).Victims), "deciding changes nothing")
 	}
 	assert.Empty(t, w.recorded())
-	assert.Equal(t, []string{"victim"}, w.preempt(pending("higher", 1, priority(11))).evicted)
+	assert.Equal(t, []string{"victim"}, w.preempt(pending("higher", 1, withPriority(11))).evicted)
 }

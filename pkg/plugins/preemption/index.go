@@ -3,9 +3,7 @@ package preemption
 import (
 	"cmp"
 	"slices"
-	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -13,10 +11,13 @@ import (
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	fwk "k8s.io/kube-scheduler/framework"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
+
+	"evenkeel.dev/evenkeel/internal/placement/harm"
+	"evenkeel.dev/evenkeel/internal/placement/workload"
 )
 
-// A resident is what the search needs to know of a pod on a node, whoever the preemptor is.
-type resident struct {
+// A boundPod is what the search needs to know of a pod on a node, whoever the preemptor is.
+type boundPod struct {
 	cpu, memory int64
 	started     int64 // Unix time, or 0
 	priority    int32
@@ -24,24 +25,25 @@ type resident struct {
 	ready       bool
 	starting    bool
 	mirror      bool
-	workload    *workload // nil for a placeholder, and for a pod with no owner
+	workload    *replicaCount // nil for a placeholder, and for a pod with no owner
 
 	info        fwk.PodInfo
 	costlyUntil int64
-	budgets     []*budget   // those that select the pod,
-	budgetsOf   *budgetList // out of these
+	// budgets are those of budgetsOf that select the pod.
+	budgets   []*budget
+	budgetsOf *budgetList
 }
 
-func newResident(info fwk.PodInfo) resident {
+func newBoundPod(info fwk.PodInfo) boundPod {
 	pod, requests := info.GetPod(), info.CalculateResource().Resource
-	r := resident{
+	r := boundPod{
 		cpu:         requests.GetMilliCPU(),
 		memory:      requests.GetMemory(),
 		priority:    corev1helpers.PodPriority(pod),
-		placeholder: IsPlaceholder(pod),
+		placeholder: harm.IsPlaceholder(pod),
 		ready:       podutil.IsPodReady(pod),
 		info:        info,
-		costlyUntil: costlyUntil(pod),
+		costlyUntil: harm.CostlyUntil(pod),
 	}
 	r.starting = !r.ready && !hasStarted(pod)
 	_, r.mirror = pod.Annotations[v1.MirrorPodAnnotationKey]
@@ -55,17 +57,17 @@ func hasStarted(pod *v1.Pod) bool {
 	return pod.Status.Phase != v1.PodPending && pod.Status.Phase != ""
 }
 
-func (r *resident) secondsRunAt(now int64) int64 {
+func (r *boundPod) secondsRunAt(now int64) int64 {
 	if r.started == 0 {
 		return 0
 	}
 	return max(0, now-r.started)
 }
 
-// vital reports whether the pod is one of those that keep its workload up. While a workload has no
+// keepsWorkloadUp reports whether the pod is one of those that keep its workload up. While a workload has no
 // ready replica, those that are starting stand in: otherwise a victim's replacement would be the
 // cheapest victim of all, and the workload might never come back.
-func (r *resident) vital() bool {
+func (r *boundPod) keepsWorkloadUp() bool {
 	if r.placeholder {
 		return false
 	}
@@ -73,45 +75,27 @@ func (r *resident) vital() bool {
 }
 
 // lastReplica reports whether evicting this pod alone takes its workload down.
-func (r *resident) lastReplica() bool {
-	return r.vital() && (r.workload == nil || r.workload.replicas() == 1)
+func (r *boundPod) lastReplica() bool {
+	return r.keepsWorkloadUp() && (r.workload == nil || r.workload.replicas() == 1)
 }
 
-type workloadKey struct {
-	namespace, name string
-	uid             types.UID
-}
-
-// workloadOf names a pod's controller. All revisions of a Deployment are one workload.
-func workloadOf(pod *v1.Pod) (workloadKey, bool) {
-	owner := metav1.GetControllerOfNoCopy(pod)
-	if owner == nil {
-		return workloadKey{}, false
-	}
-	if hash := pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]; hash != "" && owner.Kind == "ReplicaSet" {
-		if deployment, ok := strings.CutSuffix(owner.Name, hash); ok {
-			return workloadKey{namespace: pod.Namespace, name: deployment}, true
-		}
-	}
-	return workloadKey{namespace: pod.Namespace, name: owner.Name, uid: owner.UID}, true
-}
-
-// A workload counts the residents of one controller.
-type workload struct {
-	key                   workloadKey
+// A replicaCount counts the pods of one workload.
+type replicaCount struct {
+	key                   workload.Ref
 	pods, ready, starting int
-	taken                 int // scratch: vital pods in the set under study
+	// taken counts the pods that keep the workload up and are in the victim set under study.
+	taken int
 }
 
-// replicas counts the workload's vital pods.
-func (w *workload) replicas() int {
+// replicas counts the pods that keep the workload up.
+func (w *replicaCount) replicas() int {
 	if w.ready > 0 {
 		return w.ready
 	}
 	return w.starting
 }
 
-func (w *workload) count(r *resident, sign int) {
+func (w *replicaCount) count(r *boundPod, sign int) {
 	w.pods += sign
 	if r.ready {
 		w.ready += sign
@@ -124,9 +108,11 @@ func (w *workload) count(r *resident, sign int) {
 type summary struct {
 	name       string
 	generation int64
-	staying    []resident // by priority, then youngest first
-	going      []resident // terminating, or being evicted by us
-	free       [dimOthers]int64
+	// staying pods are in order of priority, then youngest first.
+	staying []boundPod
+	// departing pods are terminating, or being evicted by us.
+	departing []boundPod
+	free      [dimOthers]int64
 }
 
 // The index holds a summary of every node, and follows the scheduler's snapshot at a cost of one
@@ -134,13 +120,13 @@ type summary struct {
 type index struct {
 	nodes     []*summary // in the snapshot's order
 	byName    map[string]*summary
-	workloads map[workloadKey]*workload
+	workloads map[workload.Ref]*replicaCount
 	evicting  map[string]sets.Set[types.UID]
 	budgets   *budgets
 }
 
 func newIndex() *index {
-	return &index{budgets: &budgets{}, byName: map[string]*summary{}, workloads: map[workloadKey]*workload{}}
+	return &index{budgets: &budgets{}, byName: map[string]*summary{}, workloads: map[workload.Ref]*replicaCount{}}
 }
 
 // sync brings the index up to date. evicting has our victims that do not yet show as terminating.
@@ -186,7 +172,7 @@ func (x *index) summarize(node fwk.NodeInfo) *summary {
 	s := &summary{
 		name:       name,
 		generation: node.GetGeneration(),
-		staying:    make([]resident, 0, len(pods)),
+		staying:    make([]boundPod, 0, len(pods)),
 		free: [dimOthers]int64{
 			dimPods:   int64(allocatable.GetAllowedPodNumber() - len(pods)),
 			dimCPU:    allocatable.GetMilliCPU() - requested.GetMilliCPU(),
@@ -195,21 +181,22 @@ func (x *index) summarize(node fwk.NodeInfo) *summary {
 	}
 	evicting := x.evicting[name]
 	for _, info := range pods {
-		r, pod := newResident(info), info.GetPod()
+		r, pod := newBoundPod(info), info.GetPod()
 		if pod.DeletionTimestamp != nil || evicting.Has(pod.UID) {
-			s.going = append(s.going, r)
+			s.departing = append(s.departing, r)
 			continue
 		}
-		if key, owned := workloadOf(pod); owned && !r.placeholder {
+		if metav1.GetControllerOfNoCopy(pod) != nil && !r.placeholder {
+			key := workload.Known{}.Of(pod)
 			if r.workload = x.workloads[key]; r.workload == nil {
-				r.workload = &workload{key: key}
+				r.workload = &replicaCount{key: key}
 				x.workloads[key] = r.workload
 			}
 			r.workload.count(&r, 1)
 		}
 		s.staying = append(s.staying, r)
 	}
-	slices.SortFunc(s.staying, func(a, b resident) int {
+	slices.SortFunc(s.staying, func(a, b boundPod) int {
 		// Unsigned, started-1 puts a pod that has not started after every time.
 		return cmp.Or(cmp.Compare(a.priority, b.priority), cmp.Compare(uint64(b.started-1), uint64(a.started-1)))
 	})
@@ -230,8 +217,8 @@ func (x *index) uncount(s *summary) {
 	}
 }
 
-// find returns the resident for a pod, or nil if it is going or gone.
-func (x *index) find(pod *v1.Pod) *resident {
+// find returns the boundPod for a pod, or nil if it is going or gone.
+func (x *index) find(pod *v1.Pod) *boundPod {
 	if s := x.byName[pod.Spec.NodeName]; s != nil {
 		for i := range s.staying {
 			if s.staying[i].info.GetPod().UID == pod.UID {

@@ -4,10 +4,12 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	fwk "k8s.io/kube-scheduler/framework"
-	upstream "k8s.io/kubernetes/pkg/scheduler/framework/preemption"
+	stockpreemption "k8s.io/kubernetes/pkg/scheduler/framework/preemption"
 	"k8s.io/utils/ptr"
+
+	"evenkeel.dev/evenkeel/internal/placement/harm"
+	"evenkeel.dev/evenkeel/internal/scheduler/nominated"
 )
 
 const (
@@ -34,13 +36,13 @@ type departure struct {
 // departures divides the pods that are going from a node into those whose room counts as free, and
 // those whose room counts as taken.
 //
-// claimed says that the preemptor, or a pod that it must leave room for, is nominated to the node.
+// hasNominee says that the preemptor, or a pod that it must leave room for, is nominated to the node.
 // That pod is counted in place of its victims, so they count as free however slow they are.
 // Otherwise the next preemptor would evict for both.
-func (a *attempt) departures(node fwk.NodeInfo, claimed bool) (free, taken []departure) {
+func (a *attempt) departures(node fwk.NodeInfo, hasNominee bool) (free, taken []departure) {
 	evictions := a.cluster.ledger.on(node.Node().Name)
 	margin := overdueAfter
-	if claimed {
+	if hasNominee {
 		margin = a.margin()
 	}
 	for _, info := range node.GetPods() {
@@ -48,7 +50,7 @@ func (a *attempt) departures(node fwk.NodeInfo, claimed bool) (free, taken []dep
 		e, ours := evictions[pod.UID]
 		switch {
 		case pod.DeletionTimestamp != nil:
-			d.due, d.preempted = pod.DeletionTimestamp.Time, ours || upstream.PodTerminatingByPreemption(pod)
+			d.due, d.preempted = pod.DeletionTimestamp.Time, ours || stockpreemption.PodTerminatingByPreemption(pod)
 		case ours && e.accepted.IsZero():
 			d.due, d.preempted = a.now.Add(gracePeriod(pod)), true
 		case ours:
@@ -56,8 +58,8 @@ func (a *attempt) departures(node fwk.NodeInfo, claimed bool) (free, taken []dep
 		default:
 			continue
 		}
-		soon := d.due.Sub(a.now) <= worthWaiting || claimed && d.preempted
-		if soon && a.now.Before(d.due.Add(margin)) && (!a.displacing || IsPlaceholder(pod)) {
+		soon := d.due.Sub(a.now) <= worthWaiting || hasNominee && d.preempted
+		if soon && a.now.Before(d.due.Add(margin)) && (!a.displacing || harm.IsPlaceholder(pod)) {
 			free = append(free, d)
 		} else {
 			taken = append(taken, d)
@@ -79,13 +81,7 @@ func gracePeriod(pod *v1.Pod) time.Duration {
 	return time.Duration(min(seconds, longest)) * time.Second
 }
 
-// rivals returns the pods nominated to a node that the preemptor must leave room for.
-func (a *attempt) rivals(node string) []fwk.PodInfo {
-	var rivals []fwk.PodInfo
-	for _, info := range a.handle.NominatedPodsForNode(node) {
-		if pod := info.GetPod(); pod.UID != a.pod.UID && corev1helpers.PodPriority(pod) >= a.priority {
-			rivals = append(rivals, info)
-		}
-	}
-	return rivals
+// nominatedAhead returns the pods nominated to a node that the preemptor must leave room for.
+func (a *attempt) nominatedAhead(node string) []fwk.PodInfo {
+	return nominated.On(a.handle, node, a.pod)
 }

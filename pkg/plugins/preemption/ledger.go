@@ -37,11 +37,14 @@ type eviction struct {
 	inMemory  bool      // the victim was only turned back before binding
 }
 
+// A charge is one eviction, as one budget has to pay for it.
 type charge struct {
-	victim  types.UID
-	at      time.Time
-	version string // of the budget that allowed it
-	failed  bool   // though the pod may have been deleted even so
+	victim types.UID
+	at     time.Time
+	// version is the resourceVersion of the budget that allowed the eviction.
+	version string
+	// failed is true if the eviction was withdrawn or returned an error. The pod may be deleted even so.
+	failed bool
 }
 
 func newLedger() *ledger {

@@ -3,11 +3,11 @@ package preemption
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 
+	"evenkeel.dev/evenkeel/internal/phrase"
 	"evenkeel.dev/evenkeel/internal/scheduler/eventnote"
 )
 
@@ -43,12 +43,12 @@ func evictMessage(p *plan, s *search) string {
 	slices.Sort(broken)
 
 	h := &p.harm
-	why := "the least harm on " + count(s.resolvable, "node")
+	why := "the least harm on " + phrase.Count(s.resolvable, "node")
 	if s.limited {
-		why = "the least harm that a bounded search found on " + count(s.resolvable, "node")
+		why = "the least harm that a bounded search found on " + phrase.Count(s.resolvable, "node")
 	}
 	switch {
-	case s.displacing:
+	case s.attempt.displacing:
 		why = "only placeholders, so that the pod keeps its topology spread"
 	case h.RealVictims == 0:
 		why += ": only placeholders"
@@ -58,9 +58,9 @@ func evictMessage(p *plan, s *search) string {
 			budgets = "breaks PodDisruptionBudget " + some(broken) + " as a last resort"
 		}
 		why += fmt.Sprintf(": %s, highest priority %d, %s left without a ready replica, %s, %d costly to move",
-			budgets, h.HighestPriority, count(h.WorkloadsDown, "workload"), count(h.RealVictims, "real pod"), h.Costly)
+			budgets, h.HighestPriority, phrase.Count(h.WorkloadsDown, "workload"), phrase.Count(h.RealVictims, "real pod"), h.Costly)
 	}
-	return fmt.Sprintf("preempting %s on node %s (%s): %s", count(h.Victims, "victim"), h.Node, why, some(victims))
+	return fmt.Sprintf("preempting %s on node %s (%s): %s", phrase.Count(h.Victims, "victim"), h.Node, why, some(victims))
 }
 
 // waitMessage names no pod, so that it need not be written again as each one goes.
@@ -74,18 +74,5 @@ func pauseMessage(rounds int, pause time.Duration) string {
 
 func nameOf(pod *v1.Pod) string { return pod.Namespace + "/" + pod.Name }
 
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
 // some lists the first few names.
-func some(names []string) string {
-	const most = 5
-	if len(names) <= most {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
-}
+func some(names []string) string { return phrase.List(names, 5) }

@@ -6,6 +6,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/component-base/metrics"
 	"k8s.io/component-base/metrics/legacyregistry"
+
+	"evenkeel.dev/evenkeel/internal/placement/harm"
 )
 
 const (
@@ -41,7 +43,7 @@ var registerMetrics = sync.OnceFunc(func() {
 })
 
 func kindOf(victim *v1.Pod) string {
-	if IsPlaceholder(victim) {
+	if harm.IsPlaceholder(victim) {
 		return kindPlaceholder
 	}
 	return kindReal

@@ -5,6 +5,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 	fwk "k8s.io/kube-scheduler/framework"
+
+	"evenkeel.dev/evenkeel/internal/placement/harm"
 )
 
 // A nodeSearch finds the least harmful victims on one node.
@@ -13,36 +15,40 @@ import (
 // a set that would be the best so far. When they refuse one, they know of a limit that we do not
 // (a pod cap, reserved CPU, a volume). The search then measures that limit and starts again.
 // Measuring assumes that evicting more never hurts; keepingAnchors covers the exception.
+// An anchor is a pod that satisfies the preemptor's required pod affinity, and so has to stay.
 type nodeSearch struct {
-	*search
-	node       fwk.NodeInfo
+	attempt *attempt
+	search  *search
+	node    fwk.NodeInfo
+	// base is the harm of evicting nobody, and need is the room that the node lacks.
 	base       Harm
 	need       vector
 	dimensions int
 
-	leaving    []departure  // their room is free
-	lingering  []departure  // theirs is not
-	candidates []*candidate // may be evicted
-	protected  []*candidate // could be, but for a budget or a toleration
-	stuck      bool         // a pod that must go may not
+	leaving, lingering []departure
+	// candidates may be evicted. protected pods could be, but for a budget or a toleration.
+	candidates, protected []*candidate
+	// stuck is true if a pod that clashes with the preemptor may not be evicted.
+	stuck bool
 
-	dry       *dryRun
-	refusal   *fwk.Status // the last one
+	dry *dryRun
+	// refusals counts the filters' refusals, and refusal is the last one.
 	refusals  int
+	refusal   *fwk.Status
 	stepLimit int
 	best      *plan
 }
 
 func (s *search) newNodeSearch(b *nodeBound) *nodeSearch {
-	sum, node := s.cluster.index.nodes[b.index], s.nodes[b.index]
-	n := &nodeSearch{search: s, node: node, base: harmless(sum.name, b.harm.Skew), dimensions: len(s.demand.resources)}
+	sum, node := s.attempt.cluster.index.nodes[b.index], s.nodes[b.index]
+	n := &nodeSearch{attempt: s.attempt, search: s, node: node, base: harm.None(sum.name, b.harm.Skew), dimensions: len(s.demand.resources)}
 	s.demand.shortfall(sum, node, &n.need)
-	rivals := s.rivals(sum.name)
-	for _, rival := range rivals {
-		s.demand.adjust(&n.need, s.cluster.requestsOf(rival), 1)
+	ahead := s.attempt.nominatedAhead(sum.name)
+	for _, nominee := range ahead {
+		s.demand.adjust(&n.need, s.attempt.cluster.requestsOf(nominee), 1)
 	}
-	if len(sum.going) > 0 {
-		n.leaving, n.lingering = s.departures(node, len(rivals) > 0 || sum.name == s.record.node)
+	if len(sum.departing) > 0 {
+		n.leaving, n.lingering = s.attempt.departures(node, len(ahead) > 0 || sum.name == s.attempt.record.nomination.node)
 		for _, d := range n.leaving {
 			s.demand.adjust(&n.need, d.info.CalculateResource().Resource, -1)
 		}
@@ -54,14 +60,14 @@ func (s *search) newNodeSearch(b *nodeBound) *nodeSearch {
 	for i := range sum.staying {
 		r := &sum.staying[i]
 		clashes := s.demand.clashes(r, node.Node())
-		if !s.eligible(r) {
+		if !s.attempt.eligible(r) {
 			n.stuck = n.stuck || clashes
 			continue
 		}
 		s.slab = append(s.slab, s.newCandidate(r))
 		c := &s.slab[len(s.slab)-1]
 		c.forced = clashes
-		if c.guarded && !s.mayBreakBudgets || s.tolerated(r) {
+		if c.guarded && !s.attempt.mayBreakBudgets || s.attempt.tolerated(r) {
 			n.protected = append(n.protected, c)
 			n.stuck = n.stuck || clashes
 		} else {
@@ -77,10 +83,10 @@ func (n *nodeSearch) run() *plan {
 	if n.stuck || !n.affordable() {
 		return nil
 	}
-	n.stepLimit = n.steps + n.stepsFor(len(n.candidates))
+	n.stepLimit = n.search.steps + n.search.stepsFor(len(n.candidates))
 	n.solve(true)
 	if n.dry != nil && n.dry.err != nil {
-		n.err = n.dry.err
+		n.search.err = n.dry.err
 		return nil
 	}
 	return n.best
@@ -93,7 +99,7 @@ func (n *nodeSearch) solve(tryAnchors bool) {
 			return // an extender refused the node, and we cannot tell what would satisfy it
 		}
 		if !n.fits(n.candidates) {
-			n.hopeless[n.refusal.Plugin()] = n.refusal
+			n.search.hopeless[n.refusal.Plugin()] = n.refusal
 			if tryAnchors {
 				n.keepingAnchors()
 			}
@@ -108,14 +114,14 @@ func (n *nodeSearch) solve(tryAnchors bool) {
 		end = n.enumerate(false)
 	}
 	if end == exhausted {
-		n.limited = true
+		n.search.limited = true
 		n.greedy()
 	}
 }
 
 // affordable reports false if the budgets certainly do not allow enough evictions.
 func (n *nodeSearch) affordable() bool {
-	if n.mayBreakBudgets || len(n.cluster.budgets.byUID) == 0 {
+	if n.attempt.mayBreakBudgets || len(n.attempt.cluster.budgets.byUID) == 0 {
 		return true
 	}
 	var most vector
@@ -147,14 +153,14 @@ func (n *nodeSearch) affordable() bool {
 // fits asks the filters whether the preemptor fits without exactly these victims.
 func (n *nodeSearch) fits(victims []*candidate) bool {
 	if n.dry == nil {
-		n.dry = n.newDryRun(n.node, n.leaving)
-		n.dryRuns++
+		n.dry = n.attempt.newDryRun(n.node, n.leaving)
+		n.search.dryRuns++
 	}
 	for _, c := range victims {
 		c.chosen = true
 	}
-	for i := range n.slab {
-		c := &n.slab[i]
+	for i := range n.search.slab {
+		c := &n.search.slab[i]
 		if c.chosen && !c.removed {
 			n.dry.remove(c.info)
 		} else if c.removed && !c.chosen {
@@ -166,11 +172,11 @@ func (n *nodeSearch) fits(victims []*candidate) bool {
 }
 
 func (n *nodeSearch) passed(status *fwk.Status) bool {
-	n.steps += stepsPerFilterRun
+	n.search.steps += stepsPerFilterRun
 	if !status.IsSuccess() {
-		n.refusal, n.refusedBy[status.Plugin()] = status, status
+		n.refusal, n.search.refusedBy[status.Plugin()] = status, status
 		n.refusals++
-		n.demand.learn(status)
+		n.search.demand.learn(status)
 	}
 	return status.IsSuccess()
 }
@@ -180,7 +186,7 @@ func (n *nodeSearch) passed(status *fwk.Status) bool {
 // filled again, in steps of the largest unit that they are all a multiple of.
 func (n *nodeSearch) measureRoom() bool {
 	raised := false
-	for dim, name := range n.demand.resources {
+	for dim, name := range n.search.demand.resources {
 		var total, unit int64
 		for _, c := range n.candidates {
 			total, unit = total+c.room[dim], gcd(unit, c.room[dim])
@@ -226,8 +232,8 @@ func (n *nodeSearch) keepingAnchors() {
 		if !n.mayAnchor(anchor) {
 			continue
 		}
-		if n.best != nil && n.steps >= n.stepLimit {
-			n.limited = true
+		if n.best != nil && n.search.steps >= n.stepLimit {
+			n.search.limited = true
 			break
 		}
 		n.candidates = without(all, i)
@@ -244,7 +250,7 @@ func (n *nodeSearch) keepingAnchors() {
 
 // mayAnchor reports whether c has the labels that the preemptor's required pod affinity asks for.
 func (n *nodeSearch) mayAnchor(c *candidate) bool {
-	terms := n.demand.pod.GetRequiredAffinityTerms()
+	terms := n.search.demand.pod.GetRequiredAffinityTerms()
 	return len(terms) > 0 && !c.forced &&
 		!slices.ContainsFunc(terms, func(t fwk.AffinityTerm) bool { return !t.Selector.Matches(labels.Set(c.pod().Labels)) })
 }
@@ -261,8 +267,8 @@ func (n *nodeSearch) take(need *vector, c *candidate, sign int64) {
 
 // offer keeps a set that the filters have accepted, if it is allowed and the best so far.
 func (n *nodeSearch) offer(victims []*candidate) {
-	h := n.base.withAll(victims)
-	if len(victims)+len(n.leaving) > 0 && (h.OverBudget == 0 || n.mayBreakBudgets) && n.improves(&h, victims) {
+	h := withVictims(n.base, victims)
+	if len(victims)+len(n.leaving) > 0 && (h.OverBudget == 0 || n.attempt.mayBreakBudgets) && n.improves(&h, victims) {
 		n.best = newPlan(h, victims, n.leaving)
 	}
 }

@@ -9,6 +9,9 @@ import (
 
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"evenkeel.dev/evenkeel/internal/phrase"
+	"evenkeel.dev/evenkeel/internal/placement/deadline"
 )
 
 // recheckAfter is when a pod is tried again if what stops it can end without any event for it.
@@ -20,15 +23,13 @@ type obstacles struct {
 	classes   sets.Set[string]
 	lingering sets.Set[string]
 	refusals  sets.Set[string]
-	protected int       // nodes that the first three stand in the way of
-	retryAt   time.Time // when one of them ends by itself, or zero
+	// protected counts the nodes where budgets, classes or lingering pods are all that is in the way.
+	protected int
+	// retryAt is when the first of those ends by itself, or zero.
+	retryAt time.Time
 }
 
-func (o *obstacles) retryBy(t time.Time) {
-	if !t.IsZero() && (o.retryAt.IsZero() || t.Before(o.retryAt)) {
-		o.retryAt = t
-	}
-}
+func (o *obstacles) retryBy(t time.Time) { o.retryAt = deadline.Earlier(o.retryAt, t) }
 
 // obstacles looks again at the nodes where victims might have been enough.
 func (s *search) obstacles() *obstacles {
@@ -36,9 +37,9 @@ func (s *search) obstacles() *obstacles {
 		budgets: map[string]*policyv1.PodDisruptionBudget{},
 		classes: sets.New[string](), lingering: sets.New[string](), refusals: sets.New[string](),
 	}
-	anyProtection := len(s.cluster.budgets.byUID)+len(s.tolerations) > 0
+	anyProtection := len(s.attempt.cluster.budgets.byUID)+len(*s.attempt.tolerations) > 0
 	for i := range s.bounds {
-		if b := &s.bounds[i]; anyProtection || len(s.cluster.index.nodes[b.index].going) > 0 {
+		if b := &s.bounds[i]; anyProtection || len(s.attempt.cluster.index.nodes[b.index].departing) > 0 {
 			s.newNodeSearch(b).blame(o)
 		}
 	}
@@ -60,15 +61,15 @@ func (n *nodeSearch) blame(o *obstacles) {
 		n.take(&need, c, 1)
 	}
 	for _, d := range n.lingering {
-		n.demand.adjust(&need, d.info.CalculateResource().Resource, -1)
+		n.search.demand.adjust(&need, d.info.CalculateResource().Resource, -1)
 	}
 	if !met(&need, n.dimensions) {
 		return
 	}
 	// Past the limit, a budget too many in the message is better than a pod that is never retried.
 	n.leaving = slices.Concat(n.leaving, n.lingering)
-	if n.blameRuns++; n.blameRuns <= maxBlameRuns && !n.fits(all) && len(n.demand.pod.GetRequiredAffinityTerms()) == 0 {
-		n.hopeless[n.refusal.Plugin()] = n.refusal
+	if n.search.blameRuns++; n.search.blameRuns <= maxBlameRuns && !n.fits(all) && len(n.search.demand.pod.GetRequiredAffinityTerms()) == 0 {
+		n.search.hopeless[n.refusal.Plugin()] = n.refusal
 		return
 	}
 
@@ -76,18 +77,18 @@ func (n *nodeSearch) blame(o *obstacles) {
 	for _, b := range short {
 		o.budgets[b.name()] = b.pdb
 		if b.debit > 0 {
-			o.retryBy(n.now.Add(recheckAfter))
+			o.retryBy(n.attempt.now.Add(recheckAfter))
 		}
 	}
 	for _, c := range n.protected {
-		if until, exempt := n.tolerations.exempt(c.pod(), n.priority, n.now); exempt {
+		if until, exempt := n.attempt.tolerations.Exempt(c.pod(), n.attempt.priority, n.attempt.now); exempt {
 			o.classes.Insert(c.pod().Spec.PriorityClassName)
 			o.retryBy(until)
 		}
 	}
 	for _, d := range n.lingering {
 		o.lingering.Insert(nameOf(d.info.GetPod()))
-		if soon := d.due.Add(-worthWaiting); soon.After(n.now) {
+		if soon := d.due.Add(-worthWaiting); soon.After(n.attempt.now) {
 			o.retryBy(soon)
 		}
 	}
@@ -95,7 +96,7 @@ func (n *nodeSearch) blame(o *obstacles) {
 
 // shortBudgets returns the budgets that do not allow evicting all of these pods.
 func (n *nodeSearch) shortBudgets(all []*candidate) (short []*budget) {
-	if n.mayBreakBudgets {
+	if n.attempt.mayBreakBudgets {
 		return nil
 	}
 	for _, c := range all {
@@ -125,17 +126,17 @@ func (o *obstacles) describe(s *search) string {
 		protections = append(protections, "terminating pod "+some(sets.List(o.lingering))+" is overdue or not due within 2 minutes")
 	}
 	if o.protected > 0 {
-		causes = append(causes, fmt.Sprintf("on %s, %s", count(o.protected, "node"), strings.Join(protections, ", and ")))
+		causes = append(causes, fmt.Sprintf("on %s, %s", phrase.Count(o.protected, "node"), strings.Join(protections, ", and ")))
 	}
 	if others := s.resolvable - o.protected; others > 0 {
-		cause := fmt.Sprintf("on %s, evicting pods of lower priority would not make room", count(others, "node"))
+		cause := fmt.Sprintf("on %s, evicting pods of lower priority would not make room", phrase.Count(others, "node"))
 		if len(o.refusals) > 0 {
 			cause += " (" + some(sets.List(o.refusals)) + ")"
 		}
 		causes = append(causes, cause)
 	}
 	if others := len(s.nodes) - s.resolvable; others > 0 {
-		causes = append(causes, fmt.Sprintf("on %s, no eviction can help", count(others, "node")))
+		causes = append(causes, fmt.Sprintf("on %s, no eviction can help", phrase.Count(others, "node")))
 	}
 	return "no victims: " + strings.Join(causes, "; ")
 }

@@ -2,7 +2,15 @@
 // DefaultPreemption, looks at every node, and evicts the pods whose loss does the least Harm.
 //
 // Deciding and acting are apart: Plugin.Decide only reads, and PostFilter carries its Decision out
-// through upstream's executor.
+// through upstream's executor. Beyond Kubernetes' words:
+//
+//   - A candidate is a pod that the preemptor might evict, and a plan is a set of victims on one node.
+//   - Room is what the preemptor needs of a node: a pod slot, CPU, memory and other resources.
+//   - A departure is a pod that is terminating, or that we are evicting. It is leaving if its room
+//     counts as free, and lingering if that is too far off.
+//   - A round is one try at evicting a plan's victims.
+//   - To displace is to evict only placeholders, for a pod that fits elsewhere but beyond its soft maxSkew.
+//   - The ledger holds our evictions until the cluster shows them.
 package preemption
 
 import (
@@ -12,19 +20,25 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	utilfeature "k8s.io/apiserver/pkg/util/feature"
+	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
-	"k8s.io/kubernetes/pkg/scheduler/apis/config"
-	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/defaultpreemption"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/feature"
 	"k8s.io/utils/clock"
 
+	"evenkeel.dev/evenkeel/internal/placement/harm"
 	"evenkeel.dev/evenkeel/internal/scheduler/podwatch"
-	"evenkeel.dev/evenkeel/pkg/plugins/spread"
+	"evenkeel.dev/evenkeel/internal/scheduler/preference"
+	"evenkeel.dev/evenkeel/internal/scheduler/shared"
+	"evenkeel.dev/evenkeel/internal/scheduler/upstream"
 )
 
 // Name is the plugin's name in the registry and in configuration.
 const Name = "LeastHarmPreemption"
+
+// Harm is what evicting a set of pods from one node costs. Its fields are in order of weight:
+// OverBudget, HighestPriority, WorkloadsDown, RealVictims, PrioritySum, Costly, Skew, Victims,
+// SecondsLost and Node.
+type Harm = harm.Harm
 
 // Plugin is LeastHarmPreemption for one profile.
 type Plugin struct {
@@ -32,10 +46,9 @@ type Plugin struct {
 	handle   fwk.Handle
 	features feature.Features
 	clock    clock.WithTicker
-	stock    *defaultpreemption.DefaultPreemption
+	stock    *upstream.Evictor
 	cluster  *cluster
 	waiting  waiting
-	stop     <-chan struct{}
 }
 
 var (
@@ -66,23 +79,22 @@ func newPlugin(ctx context.Context, args Args, handle fwk.Handle, clock clock.Wi
 	pl := &Plugin{
 		args:     args,
 		handle:   handle,
-		features: feature.NewSchedulerFeaturesFromGates(utilfeature.DefaultFeatureGate),
+		features: upstream.Features(),
 		clock:    clock,
 		waiting:  waiting{records: map[podRef]*record{}},
-		stop:     ctx.Done(),
 	}
 	var err error
-	if pl.cluster, err = clusterOf(ctx, handle); err != nil {
+	if pl.cluster, err = shared.Get(ctx, handle, func() (*cluster, error) {
+		return newCluster(klog.FromContext(ctx), handle.SharedInformerFactory())
+	}); err != nil {
 		return nil, fmt.Errorf("watching PriorityClasses: %w", err)
 	}
 	if err := podwatch.OnChange(handle.SharedInformerFactory().Core().V1().Pods().Informer(), pl.waiting.podChanged); err != nil {
 		return nil, fmt.Errorf("watching pods: %w", err)
 	}
-	stockArgs := &config.DefaultPreemptionArgs{MinCandidateNodesAbsolute: 1}
-	if pl.stock, err = defaultpreemption.New(ctx, stockArgs, executorHandle{handle}, pl.features); err != nil {
+	if pl.stock, err = upstream.NewEvictor(ctx, handle, Name, pl.supervise); err != nil {
 		return nil, err
 	}
-	pl.stock.Executor.PreemptPod = pl.supervise(pl.stock.Executor.PreemptPod)
 	return pl, nil
 }
 
@@ -99,10 +111,10 @@ func (pl *Plugin) EventsToRegister(ctx context.Context) ([]fwk.ClusterEventWithH
 	return pl.stock.EventsToRegister(ctx)
 }
 
-// PreFilter only offers the spread plugin to displace placeholders.
+// PreFilter only offers the order of preference to displace placeholders.
 func (pl *Plugin) PreFilter(_ context.Context, state fwk.CycleState, _ *v1.Pod, _ []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
 	if pl.args.DisplacePlaceholders {
-		spread.OfferDisplacer(state, displacer{pl})
+		preference.OfferDisplacer(state, displacer{pl})
 	}
 	return nil, fwk.NewStatus(fwk.Skip)
 }
@@ -118,8 +130,8 @@ func (*Plugin) SignPod(context.Context, *v1.Pod) ([]fwk.SignFragment, *fwk.Statu
 // to break a budget and backing off after a failure.
 func (pl *Plugin) PodGroupPostFilter(ctx context.Context, state fwk.PodGroupCycleState, group fwk.PodGroupInfo, schedule fwk.PodGroupSchedulingFunc) (*fwk.PodGroupPostFilterResult, *fwk.Status) {
 	for _, pod := range group.GetUnscheduledPods() {
-		if r := pl.waiting.get(pod); pl.clock.Now().Before(r.notBefore) {
-			return nil, fwk.NewStatus(fwk.Unschedulable, "pod group preemption: "+r.whyNot)
+		if r := pl.waiting.get(pod); pl.clock.Now().Before(r.backOff.until) {
+			return nil, fwk.NewStatus(fwk.Unschedulable, "pod group preemption: "+r.backOff.reason)
 		}
 	}
 	return pl.stock.PodGroupPostFilter(ctx, state, group, schedule)

@@ -1,7 +1,6 @@
 package preemption
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -23,8 +22,11 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/apis/core/validation"
 	"k8s.io/kubernetes/pkg/features"
-	upstream "k8s.io/kubernetes/pkg/scheduler/framework/preemption"
+	stockpreemption "k8s.io/kubernetes/pkg/scheduler/framework/preemption"
 	"k8s.io/utils/ptr"
+
+	"evenkeel.dev/evenkeel/internal/placement/harm"
+	"evenkeel.dev/evenkeel/internal/scheduler/upstream"
 )
 
 func TestTerminatingPods(t *testing.T) {
@@ -34,7 +36,7 @@ func TestTerminatingPods(t *testing.T) {
 	}{
 		"due soon":                  {[]podOption{dueIn(30 * time.Second)}, true},
 		"due in two minutes":        {[]podOption{dueIn(2 * time.Minute)}, true},
-		"of a higher priority":      {[]podOption{dueIn(time.Second), priority(5000)}, true},
+		"of a higher priority":      {[]podOption{dueIn(time.Second), withPriority(5000)}, true},
 		"due later":                 {[]podOption{dueIn(121 * time.Second)}, false},
 		"due later, for nobody now": {[]podOption{dueIn(time.Hour), preempted}, false},
 		"overdue":                   {[]podOption{dueIn(-overdueAfter)}, false},
@@ -117,7 +119,7 @@ func TestNominations(t *testing.T) {
 	nominated := func(t *testing.T) (*world, *v1.Pod) {
 		w, pod := newWorld(t, setup{}), pending("preemptor", 1)
 		w.addNode("a", 1, running("first", 1, grace(600)))
-		w.addNode("b", 1, running("second", 1, priority(5)))
+		w.addNode("b", 1, running("second", 1, withPriority(5)))
 		require.Equal(t, []string{"first"}, w.preempt(pod).evicted)
 		w.change("first", dueIn(10*time.Minute), preempted)
 		return w, pod
@@ -148,22 +150,22 @@ func TestNominations(t *testing.T) {
 	})
 	t.Run("give way to a higher priority", func(t *testing.T) {
 		w, pod := nominated(t)
-		w.nominate(pending("higher", 1, priority(2000)), "a")
+		w.nominate(pending("higher", 1, withPriority(2000)), "a")
 		assert.Equal(t, []string{"second"}, w.preempt(pod).evicted)
-		assert.Equal(t, 1, w.plugin.waiting.get(pod).rounds)
+		assert.Equal(t, 1, w.plugin.waiting.get(pod).history.rounds)
 	})
 	t.Run("are checked at once when a higher priority takes the room with no victim", func(t *testing.T) {
 		w, pod := newWorld(t, setup{}), pending("preemptor", 1)
 		w.addNode("node", 1, running("leaving", 1, dueIn(time.Minute)))
 		require.Equal(t, "node", w.preempt(pod).node)
 		require.False(t, w.wasActivated(pod))
-		require.Equal(t, "node", w.preempt(pending("higher", 1, priority(2000))).node)
+		require.Equal(t, "node", w.preempt(pending("higher", 1, withPriority(2000))).node)
 		assert.True(t, w.wasActivated(pod))
 	})
 	t.Run("hold the freed room while other pods start", func(t *testing.T) {
 		w, pod := newWorld(t, setup{densityArgs: "{maxStarting: 1}"}), pending("preemptor", 1)
 		// PodDensity has the real clock.
-		starting := running("starting", 1, priority(2000), unready, age(-time.Since(epoch)))
+		starting := running("starting", 1, withPriority(2000), unready, age(-time.Since(epoch)))
 		w.addNode("node", 2, running("victim", 1), starting)
 		require.Equal(t, []string{"victim"}, w.preempt(pod).evicted)
 		w.remove("victim")
@@ -248,7 +250,7 @@ func TestFailedEvictions(t *testing.T) {
 	})
 	t.Run("keep the room that was freed, and spare the most important victim", func(t *testing.T) {
 		w, pod := newWorld(t, setup{}), pending("preemptor", 2)
-		w.addNode("node", 2, running("a-high", 1, priority(5)), running("b-low", 1))
+		w.addNode("node", 2, running("a-high", 1, withPriority(5)), running("b-low", 1))
 		w.deleteError = refuse("b-low")
 		assert.Empty(t, w.preempt(pod).evicted)
 		w.clock.Step(time.Second)
@@ -308,17 +310,17 @@ func TestDisplacement(t *testing.T) {
 		w.clock.Step(time.Hour)
 		assert.True(t, goesWest(w, pod))
 	})
-	tolerant := tolerantClass("safe", map[string]string{minimumPreemptableAnnotation: "5000", tolerationSecondsAnnotation: "-1"})
+	tolerant := tolerantClass("safe", map[string]string{harm.MinimumPreemptableAnnotation: "5000", harm.TolerationSecondsAnnotation: "-1"})
 	for name, tc := range map[string]struct {
 		setup setup
 		east  []*v1.Pod
 		pod   podOption
 	}{
-		"never takes real work":       {east: []*v1.Pod{running("work", 2, priority(-5))}},
+		"never takes real work":       {east: []*v1.Pod{running("work", 2, withPriority(-5))}},
 		"not even with a placeholder": {east: []*v1.Pod{running("work", 1), running("spare", 1, placeholder)}},
 		"nor waits for it":            {east: []*v1.Pod{running("work", 1, dueIn(time.Second)), running("spare", 1, placeholder)}},
 		"can be turned off":           {setup: setup{args: "{displacePlaceholders: false}"}, east: []*v1.Pod{spare()}},
-		"needs a higher priority":     {east: []*v1.Pod{spare()}, pod: priority(-1)},
+		"needs a higher priority":     {east: []*v1.Pod{spare()}, pod: withPriority(-1)},
 		"respects a toleration":       {setup: setup{classes: []runtime.Object{tolerant}}, east: []*v1.Pod{spare(inClass("safe"))}},
 		"respects preemptionPolicy":   {east: []*v1.Pod{spare()}, pod: func(p *v1.Pod) { p.Spec.PreemptionPolicy = ptr.To(v1.PreemptNever) }},
 	} {
@@ -334,7 +336,7 @@ func TestDisplacement(t *testing.T) {
 
 func TestEventsSayWhy(t *testing.T) {
 	w := newWorld(t, setup{})
-	w.addNode("node", 2, running("spare", 1, placeholder), running("batch", 1, priority(7)))
+	w.addNode("node", 2, running("spare", 1, placeholder), running("batch", 1, withPriority(7)))
 	w.preempt(pending("preemptor", 2))
 	assert.Contains(t, w.recorded(), "Normal Preempting preempting 2 victims on node node (the least harm on 1 node: "+
 		"no disruption budget broken, highest priority 7, 1 workload left without a ready replica, 1 real pod, 0 costly to move): "+
@@ -369,7 +371,7 @@ func TestExtenders(t *testing.T) {
 	start := func(t *testing.T, e extender) {
 		w = newWorld(t, setup{extenders: []fwk.Extender{e}})
 		for i := range 2 * plansPerReview {
-			w.addNode(fmt.Sprintf("node-%d", i), 1, running(fmt.Sprintf("pod-%d", i), 1, priority(int32(i))))
+			w.addNode(fmt.Sprintf("node-%d", i), 1, running(fmt.Sprintf("pod-%d", i), 1, withPriority(int32(i))))
 		}
 		w.bind("node-0", running("extra", 0, app("web")))
 	}
@@ -427,7 +429,7 @@ func TestExtenders(t *testing.T) {
 
 // groupPreemption stands for a PodGroup's preemption that breaks a budget.
 type groupPreemption struct {
-	upstream.ExecutorPreemptor
+	stockpreemption.ExecutorPreemptor
 	fwk.PodGroupInfo
 	member *v1.Pod
 }
@@ -439,25 +441,23 @@ func (groupPreemption) Type() string                    { return string(fwk.PodG
 func (g groupPreemption) Priority() int32               { return *g.member.Spec.Priority }
 func (g groupPreemption) Pods() map[string]*v1.Pod      { return map[string]*v1.Pod{"member": g.member} }
 func (g groupPreemption) GetUnscheduledPods() []*v1.Pod { return []*v1.Pod{g.member} }
-func (groupPreemption) Name() string                    { return "cluster" }
-func (groupPreemption) Victims() *extenderv1.Victims    { return &extenderv1.Victims{NumPDBViolations: 1} }
-func (groupPreemption) NumPodGroupDisruptions() int     { return 0 }
 
 func TestAPodGroupMayNotBreakABudget(t *testing.T) {
 	w, evicted := newWorld(t, setup{args: "{budgetOverridePriority: 2000}"}), 0
-	evict := w.plugin.supervise(func(context.Context, upstream.Candidate, upstream.ExecutorPreemptor, *v1.Pod, string) (bool, error) {
-		evicted++
-		return false, nil
-	})
+	evict := func(group groupPreemption) error {
+		_, err := w.plugin.supervise(upstream.Eviction{Victim: running("victim", 1), Preemptor: group, OverBudget: 1, Do: func() (upstream.Outcome, error) {
+			evicted++
+			return upstream.Deleted, nil
+		}})
+		return err
+	}
 	group := groupPreemption{member: pending("member", 1)}
-	_, err := evict(w.ctx, group, group, running("victim", 1), Name)
-	require.ErrorIs(t, err, errOverBudget)
+	require.ErrorIs(t, evict(group), errOverBudget)
 	_, status := w.plugin.PodGroupPostFilter(w.ctx, nil, group, nil)
 	assert.Contains(t, status.Message(), "would break a disruption budget")
 
-	group = groupPreemption{member: pending("critical", 1, priority(2000))}
-	_, err = evict(w.ctx, group, group, running("victim", 1), Name)
-	require.NoError(t, err)
+	group = groupPreemption{member: pending("critical", 1, withPriority(2000))}
+	require.NoError(t, evict(group))
 	assert.Equal(t, 1, evicted)
 }
 

@@ -19,7 +19,8 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
-	"evenkeel.dev/evenkeel/pkg/plugins/spread"
+	"evenkeel.dev/evenkeel/internal/placement/harm"
+	"evenkeel.dev/evenkeel/internal/scheduler/preference"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
 
@@ -39,7 +40,7 @@ func oneOf[T any](r *rand.Rand, options ...T) T { return options[r.IntN(len(opti
 
 func randomPod(r *rand.Rand, name string) *v1.Pod {
 	options := []podOption{
-		priority(oneOf[int32](r, -5, 0, 0, 0, 0, 10, 10, 500, 1000, 2000)),
+		withPriority(oneOf[int32](r, -5, 0, 0, 0, 0, 10, 10, 500, 1000, 2000)),
 		age(time.Duration(r.IntN(4)) * time.Hour),
 		request(v1.ResourceMemory, oneOf(r, "1Gi", "1Gi", "4Gi", "8Gi")),
 	}
@@ -51,7 +52,7 @@ func randomPod(r *rand.Rand, name string) *v1.Pod {
 		option podOption
 	}{
 		{6, placeholder}, {10, unready}, {12, unstarted}, {5, request(gpu, "1")},
-		{8, annotation(doNotDisruptAnnotation, "true")}, {25, avoids("web", v1.LabelHostname)},
+		{8, annotation("karpenter.sh/do-not-disrupt", "true")}, {25, avoids("web", v1.LabelHostname)},
 		{20, inClass("safe")}, {12, app("web")},
 	} {
 		if r.IntN(rare.oneIn) == 0 {
@@ -85,7 +86,7 @@ func newTrial(t *testing.T, seed uint64, fewestPods, mostPods int) *trial {
 		args:        "{displacePlaceholders: false}",
 		densityArgs: oneOf(r, "", "", "{reserved: {cpu: 1}}", "{reserved: {cpu: 1500m, memory: 3Gi}}"),
 		classes: []runtime.Object{tolerantClass("safe", map[string]string{
-			minimumPreemptableAnnotation: "5000", tolerationSecondsAnnotation: "-1",
+			harm.MinimumPreemptableAnnotation: "5000", harm.TolerationSecondsAnnotation: "-1",
 		})},
 	}
 	if tr.override {
@@ -106,7 +107,7 @@ func newTrial(t *testing.T, seed uint64, fewestPods, mostPods int) *trial {
 		node := tr.add(randomNode(r, fmt.Sprintf("node-%d", n), pods), pods...)
 		tr.pods = append(tr.pods, pods...)
 		if r.IntN(8) == 0 {
-			tr.nominate(pending("rival-"+node.Name, 1), node.Name)
+			tr.nominate(pending("nominee-"+node.Name, 1), node.Name)
 		}
 	}
 	for _, name := range []string{"a", "b"} {
@@ -138,7 +139,7 @@ func (tr *trial) evictable(pod *v1.Pod) bool {
 }
 
 func (tr *trial) fitsWithout(node fwk.NodeInfo, victims []*v1.Pod) bool {
-	state, rest := spread.HardOnly(tr.state), node.Snapshot()
+	state, rest := preference.HardOnly(tr.state), node.Snapshot()
 	for _, info := range node.GetPods() {
 		if pod := info.GetPod(); tr.leaving(pod) || slices.Contains(victims, pod) {
 			require.NoError(tr.t, rest.RemovePod(logr.Discard(), pod))
@@ -191,7 +192,7 @@ func (tr *trial) score(node fwk.NodeInfo, victims []*v1.Pod) *choice {
 			return nil
 		}
 		highest = max(highest, int64(*pod.Spec.Priority))
-		if pod.Annotations[doNotDisruptAnnotation] != "" {
+		if pod.Annotations["karpenter.sh/do-not-disrupt"] != "" {
 			costly++
 		}
 		if pod.Status.StartTime != nil {
@@ -210,7 +211,7 @@ func (tr *trial) score(node fwk.NodeInfo, victims []*v1.Pod) *choice {
 	if overBudget > 0 && !tr.override {
 		return nil
 	}
-	if excess := spread.SoftExcess(tr.state, node.Node()); len(excess) > 0 {
+	if excess := preference.Promised(tr.state)(node.Node()); len(excess) > 0 {
 		skew = int64(excess[0])
 	}
 	return &choice{

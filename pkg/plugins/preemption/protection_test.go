@@ -19,6 +19,8 @@ import (
 	"k8s.io/component-base/metrics"
 	"k8s.io/component-base/metrics/testutil"
 	"k8s.io/utils/ptr"
+
+	"evenkeel.dev/evenkeel/internal/placement/harm"
 )
 
 // increase returns a function that says how much a counter has grown since this call.
@@ -99,10 +101,10 @@ func TestEveryBudgetOfAPodHolds(t *testing.T) {
 func TestBreakingABudgetIsALastResort(t *testing.T) {
 	w := newWorld(t, setup{args: "{budgetOverridePriority: 1000}"})
 	w.addNode("a", 1, running("guarded", 1, app("web")))
-	w.addNode("b", 1, running("high", 1, priority(900)))
+	w.addNode("b", 1, running("high", 1, withPriority(900)))
 	w.setBudget(newBudget("web", 1, 1))
 	assert.Equal(t, []string{"high"}, w.preempt(pending("first", 1)).evicted)
-	assert.Empty(t, w.preempt(pending("below", 1, priority(999))).evicted)
+	assert.Empty(t, w.preempt(pending("below", 1, withPriority(999))).evicted)
 	assert.Equal(t, []string{"guarded"}, w.preempt(pending("second", 1)).evicted)
 	assert.Contains(t, w.recorded(), "breaks PodDisruptionBudget default/web")
 }
@@ -165,7 +167,7 @@ func TestABudgetIsSpentOnce(t *testing.T) {
 func TestAPodThatWaitsOnABudget(t *testing.T) {
 	w, pod := newWorld(t, setup{}), pending("preemptor", 2)
 	w.addNode("a", 2, running("web", 2, app("web")))
-	w.addNode("b", 2, running("db", 1, app("db")), running("high", 1, priority(2000)))
+	w.addNode("b", 2, running("db", 1, app("db")), running("high", 1, withPriority(2000)))
 	w.setBudget(newBudget("web", 1, 1))
 	w.setBudget(newBudget("db", 1, 1))
 	waits := increase(t, budgetWaitsTotal)
@@ -187,7 +189,7 @@ func TestAPodThatWaitsOnABudget(t *testing.T) {
 }
 
 func TestPreemptionToleration(t *testing.T) {
-	const minimum, seconds = minimumPreemptableAnnotation, tolerationSecondsAnnotation
+	const minimum, seconds = harm.MinimumPreemptableAnnotation, harm.TolerationSecondsAnnotation
 	for name, tc := range map[string]struct {
 		annotations map[string]string
 		exempt      bool

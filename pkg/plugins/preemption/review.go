@@ -8,7 +8,9 @@ import (
 	"k8s.io/klog/v2"
 	extenderv1 "k8s.io/kube-scheduler/extender/v1"
 	fwk "k8s.io/kube-scheduler/framework"
-	upstream "k8s.io/kubernetes/pkg/scheduler/framework/preemption"
+	stockpreemption "k8s.io/kubernetes/pkg/scheduler/framework/preemption"
+
+	"evenkeel.dev/evenkeel/internal/placement/harm"
 )
 
 // plansPerReview is how many nodes an extender is offered at once.
@@ -17,11 +19,11 @@ const plansPerReview = 100
 // needsReview reports whether a plan's victims can change after the search: by an extender, or
 // because one belongs to a PodGroup that may only be disrupted as a whole.
 func (s *search) needsReview() bool {
-	return s.features.EnableGenericWorkload || slices.ContainsFunc(s.handle.Extenders(), s.consults)
+	return s.attempt.plugin.features.EnableGenericWorkload || slices.ContainsFunc(s.attempt.handle.Extenders(), s.consults)
 }
 
 func (s *search) consults(extender fwk.Extender) bool {
-	return extender.SupportsPreemption() && extender.IsInterested(s.pod)
+	return extender.SupportsPreemption() && extender.IsInterested(s.attempt.pod)
 }
 
 // review returns the best of plans once their victims are final, or nil if none is left.
@@ -35,16 +37,16 @@ func (s *search) review(plans []*plan) (*plan, error) {
 			proposed[p.harm.Node] = &extenderv1.Victims{Pods: pods, NumPDBViolations: int64(p.harm.OverBudget)}
 		}
 	}
-	for _, extender := range s.handle.Extenders() {
+	for _, extender := range s.attempt.handle.Extenders() {
 		if len(proposed) == 0 || !s.consults(extender) {
 			continue
 		}
-		answer, err := extender.ProcessPreemption(s.pod, proposed, s.handle.SnapshotSharedLister().NodeInfos())
+		answer, err := extender.ProcessPreemption(s.attempt.pod, proposed, s.attempt.handle.SnapshotSharedLister().NodeInfos())
 		switch {
 		case err == nil:
 			proposed = answer
 		case extender.IsIgnorable():
-			klog.FromContext(s.ctx).V(2).Info("Skipping an ignorable extender", "extender", extender.Name(), "err", err)
+			klog.FromContext(s.attempt.ctx).V(2).Info("Skipping an ignorable extender", "extender", extender.Name(), "err", err)
 		default:
 			return nil, fmt.Errorf("extender %s: %w", extender.Name(), err)
 		}
@@ -63,13 +65,13 @@ func (s *search) review(plans []*plan) (*plan, error) {
 // withWholeGroups returns a plan's victims, and all pods that must go with them.
 func (s *search) withWholeGroups(p *plan) ([]*v1.Pod, bool) {
 	chosen := p.pods()
-	if !s.features.EnableGenericWorkload {
+	if !s.attempt.plugin.features.EnableGenericWorkload {
 		return chosen, true
 	}
-	node, err := s.handle.SnapshotSharedLister().NodeInfos().Get(p.harm.Node)
-	var groups []*upstream.DomainVictim
+	node, err := s.attempt.handle.SnapshotSharedLister().NodeInfos().Get(p.harm.Node)
+	var groups []*stockpreemption.DomainVictim
 	if err == nil {
-		groups, err = s.stock.Evaluator.GetVictimsOnNode(s.ctx, node)
+		groups, err = s.attempt.plugin.stock.Evaluator.GetVictimsOnNode(s.attempt.ctx, node)
 	}
 	if err != nil {
 		s.err = err
@@ -80,7 +82,7 @@ func (s *search) withWholeGroups(p *plan) ([]*v1.Pod, bool) {
 		if !slices.ContainsFunc(group.Pods(), func(member fwk.PodInfo) bool { return slices.Contains(chosen, member.GetPod()) }) {
 			continue
 		}
-		if group.Priority() >= s.priority {
+		if group.Priority() >= s.attempt.priority {
 			return nil, false
 		}
 		for _, member := range group.Pods() {
@@ -94,18 +96,18 @@ func (s *search) withWholeGroups(p *plan) ([]*v1.Pod, bool) {
 func (s *search) appraise(p *plan, pods []*v1.Pod) *plan {
 	var victims []*candidate
 	for _, pod := range pods {
-		r := s.cluster.index.find(pod)
-		if r == nil || slices.ContainsFunc(victims, func(c *candidate) bool { return c.resident == r }) {
+		r := s.attempt.cluster.index.find(pod)
+		if r == nil || slices.ContainsFunc(victims, func(c *candidate) bool { return c.boundPod == r }) {
 			continue
 		}
-		if !s.eligible(r) || s.tolerated(r) {
+		if !s.attempt.eligible(r) || s.attempt.tolerated(r) {
 			return nil
 		}
 		c := s.newCandidate(r)
 		victims = append(victims, &c)
 	}
-	h := harmless(p.harm.Node, p.harm.Skew).withAll(victims)
-	if len(victims) == 0 || h.OverBudget > 0 && !s.mayBreakBudgets {
+	h := withVictims(harm.None(p.harm.Node, p.harm.Skew), victims)
+	if len(victims) == 0 || h.OverBudget > 0 && !s.attempt.mayBreakBudgets {
 		return nil
 	}
 	return newPlan(h, victims, p.leaving)

@@ -7,9 +7,10 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"evenkeel.dev/evenkeel/pkg/plugins/spread"
+	"evenkeel.dev/evenkeel/internal/placement/harm"
 )
 
 // The limits of a search. They count work and not time, so that the outcome does not depend on the
@@ -52,7 +53,7 @@ func (p *plan) compare(other *plan) int {
 }
 
 func (p *plan) evicts(c *candidate) bool {
-	return slices.ContainsFunc(p.victims, func(v candidate) bool { return v.resident == c.resident })
+	return slices.ContainsFunc(p.victims, func(v candidate) bool { return v.boundPod == c.boundPod })
 }
 
 func (p *plan) pods() []*v1.Pod {
@@ -66,22 +67,28 @@ func (p *plan) pods() []*v1.Pod {
 // A search finds the least harmful plan over all nodes. It bounds the harm on each from its summary,
 // takes a closer look at them in that order, and stops when the next bound is beaten.
 type search struct {
-	*attempt
-	nodes  []fwk.NodeInfo
-	demand *demand
-	bounds []nodeBound // of the nodes where victims might be enough
+	attempt *attempt
+	nodes   []fwk.NodeInfo
+	demand  *demand
+	// bounds has the nodes where victims might be enough.
+	bounds []nodeBound
+	// resolvable counts the nodes that were refused for a reason that evictions may remove.
+	resolvable int
+	// plans are the best so far, in order and on distinct nodes. There are at most keep of them.
+	plans []*plan
+	keep  int
 
-	resolvable int // nodes that were refused for a reason that evictions may remove
-	keep       int
-	plans      []*plan // the best so far, in order, on distinct nodes
-
+	// steps, dryRuns and blameRuns count toward the limits, and limited is true once one was reached.
 	steps, dryRuns, blameRuns int
-	hopeless                  map[string]*fwk.Status // by plugin: a refusal of a node without all its candidates
-	refusedBy                 map[string]*fwk.Status // by plugin: a refusal in any dry run
 	limited                   bool
-	err                       error // the last of any node
-	slab                      []candidate
-	supplies                  []supply
+	// refusedBy has, by plugin, a refusal in any dry run. hopeless has one of a node that was without
+	// all its candidates.
+	refusedBy, hopeless map[string]*fwk.Status
+	// err is the last error of any node's dry run.
+	err error
+	// slab and supplies are memory that each node's search reuses.
+	slab     []candidate
+	supplies []supply
 }
 
 // newSearch bounds every node. The cluster's lock must be held for as long as the search is used.
@@ -103,7 +110,7 @@ func (a *attempt) newSearch(statuses fwk.NodeToStatusReader) (*search, error) {
 	s.bounds = bounds[:0]
 	for i := range bounds {
 		index := bounds[i].index
-		h := harmless(summaries[index].name, spread.SoftExcess(a.state, nodes[index].Node()))
+		h := harm.None(summaries[index].name, a.skewAt(nodes[index].Node()))
 		if a.displacing && h.Skew.Compare(a.skewLimit) > 0 {
 			continue
 		}
@@ -153,7 +160,11 @@ func (s *search) top(count int, except sets.Set[string]) []*plan {
 		}
 		next := queue[0]
 		heap.Pop(&queue)
-		if p := s.newNodeSearch(next).run(); p != nil {
+		p := s.newNodeSearch(next).run()
+		if logger := klog.FromContext(s.attempt.ctx).V(5); logger.Enabled() {
+			logger.Info("Searched a node for victims", "pod", klog.KObj(s.attempt.pod), "node", next.harm.Node, "lowerBound", next.harm, "bestSoFar", p != nil)
+		}
+		if p != nil {
 			at, _ := slices.BinarySearchFunc(s.plans, p, (*plan).compare)
 			s.plans = slices.Insert(s.plans, at, p)
 			s.plans = s.plans[:min(count, len(s.plans))]

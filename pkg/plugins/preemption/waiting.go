@@ -13,21 +13,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
+
+	"evenkeel.dev/evenkeel/internal/placement/harm"
 )
 
 const (
 	// sweepEvery is how often waiting pods are checked for a reason to try them again.
 	sweepEvery = 200 * time.Millisecond
-
-	// After a failed eviction a pod waits firstRetry, and twice as long each time up to lastRetry.
-	firstRetry = time.Second
-	lastRetry  = time.Minute
-
-	// After maxRounds of evictions that brought it no room a pod pauses for firstPause, and twice as
-	// long after each further round up to lastPause.
-	maxRounds  = 3
-	firstPause = 2 * time.Minute
-	lastPause  = 30 * time.Minute
 )
 
 // A podRef identifies a pod without keeping it in memory.
@@ -37,52 +29,6 @@ type podRef struct {
 }
 
 func refOf(pod *v1.Pod) podRef { return podRef{pod.Namespace, pod.Name, pod.UID} }
-
-// A record is what we remember of a pending pod between its scheduling cycles.
-type record struct {
-	node      string      // where it is nominated
-	victims   []types.UID // of its last round
-	awaited   []podRef    // those and the other pods whose room it counts on
-	inherited bool        // the nomination is not ours, so neither list is known
-
-	rounds    int  // of evictions
-	unlanded  bool // the last round has yet to bring it room, or be lost
-	freed     bool // that round has evicted somebody
-	failures  int  // rounds in a row with a failed eviction
-	failed    bool // the last one had
-	notBefore time.Time
-	whyNot    string
-
-	displaceBy time.Time // if not zero, when it stops displacing placeholders
-	aheadSince time.Time // if not zero, since when it waits only for other nominated pods
-	blocked    string    // the message, while protections stop it
-
-	// While asleep, the pod is woken at retryAt, or when awaited or one of these changes.
-	asleep      bool
-	retryAt     time.Time
-	budgets     []*policyv1.PodDisruptionBudget
-	tolerations *tolerations
-}
-
-func (r *record) evicted(d departure) bool {
-	return r.inherited && d.preempted || slices.Contains(r.victims, d.info.GetPod().UID)
-}
-
-func (r *record) awaits(d departure) bool {
-	return r.inherited || slices.Contains(r.awaited, refOf(d.info.GetPod()))
-}
-
-// pauseAfter returns how long the pod must evict nobody, now that it has lost a nomination.
-func (r *record) pauseAfter(lost loss) time.Duration {
-	if lost == notLost || lost == outranked || !r.unlanded || r.rounds < maxRounds {
-		return 0
-	}
-	return doubled(firstPause, r.rounds-maxRounds, lastPause)
-}
-
-func doubled(first time.Duration, times int, limit time.Duration) time.Duration {
-	return min(first<<min(times, 16), limit)
-}
 
 // waiting holds the records of the pods that are nominated, backing off or blocked.
 type waiting struct {
@@ -117,7 +63,7 @@ func (w *waiting) takeChanges() func(*policyv1.PodDisruptionBudget) bool {
 	w.changed = nil
 	return func(pdb *policyv1.PodDisruptionBudget) bool {
 		if _, ok := known[pdb.UID]; !ok && len(changed[pdb.Namespace]) > 0 {
-			selector := selectorOf(pdb)
+			selector := harm.BudgetSelector(pdb)
 			known[pdb.UID] = slices.ContainsFunc(changed[pdb.Namespace], func(l labels.Set) bool { return selector.Matches(l) })
 		}
 		return known[pdb.UID]
@@ -132,10 +78,6 @@ func (w *waiting) get(pod *v1.Pod) record {
 		return *r
 	}
 	return newRecord(pod)
-}
-
-func newRecord(pod *v1.Pod) record {
-	return record{node: pod.Status.NominatedNodeName, inherited: pod.Status.NominatedNodeName != ""}
 }
 
 func (w *waiting) update(pod *v1.Pod, change func(*record)) {
@@ -179,11 +121,11 @@ func (pl *Plugin) sweep() map[string]*v1.Pod {
 		switch pod := pl.cluster.pod(ref); {
 		case pod == nil || pod.Spec.NodeName != "":
 			delete(pl.waiting.records, ref)
-		case r.asleep && pl.cluster.worthRetrying(r, now) && !pl.stock.Executor.IsPodRunningPreemption(ref.uid):
-			r.asleep = false
+		case r.wakeUp.armed && pl.cluster.worthRetrying(r, now) && !pl.stock.Executor.IsPodRunningPreemption(ref.uid):
+			r.wakeUp.armed = false
 			due[nameOf(pod)] = pod
-		case r.asleep && slices.ContainsFunc(r.budgets, podsChanged):
-			r.retryAt = now // at the next sweep, when the scheduler's cache has the change too
+		case r.wakeUp.armed && slices.ContainsFunc(r.wakeUp.budgets, podsChanged):
+			r.wakeUp.at = now // at the next sweep, when the scheduler's cache has the change too
 		}
 	}
 	return due
@@ -198,16 +140,16 @@ func (c *cluster) pod(ref podRef) *v1.Pod {
 
 func (c *cluster) worthRetrying(r *record, now time.Time) bool {
 	switch {
-	case now.Before(r.notBefore):
+	case r.backsOff(now):
 		return false
-	case !r.retryAt.IsZero() && !now.Before(r.retryAt):
+	case !r.wakeUp.at.IsZero() && !now.Before(r.wakeUp.at):
 		return true
-	case r.tolerations != nil && r.tolerations != c.classes.current.Load():
+	case r.wakeUp.tolerations != nil && r.wakeUp.tolerations != c.classes.current():
 		return true
-	case len(r.awaited) > 0 && c.isGone(r.node):
+	case len(r.nomination.awaited) > 0 && c.isGone(r.nomination.node):
 		return true // no kubelet is left to finish the victims
 	}
-	return slices.ContainsFunc(r.budgets, c.changed) || len(r.awaited) > 0 && c.waitIsOver(r)
+	return slices.ContainsFunc(r.wakeUp.budgets, c.changed) || len(r.nomination.awaited) > 0 && c.waitIsOver(r)
 }
 
 func (c *cluster) isGone(node string) bool {
@@ -223,14 +165,14 @@ func (c *cluster) changed(was *policyv1.PodDisruptionBudget) bool {
 // waitIsOver reports whether the awaited pods have all gone, or one is staying after all.
 func (c *cluster) waitIsOver(r *record) bool {
 	allGone := true
-	for _, ref := range r.awaited {
+	for _, ref := range r.nomination.awaited {
 		pod := c.pod(ref)
 		if pod == nil {
 			continue
 		}
 		allGone = false
 		if pod.DeletionTimestamp == nil {
-			if _, evicting := c.ledger.on(r.node)[ref.uid]; !evicting {
+			if _, underWay := c.ledger.on(r.nomination.node)[ref.uid]; !underWay {
 				return true
 			}
 		}

@@ -37,6 +37,7 @@ import (
 	clocktesting "k8s.io/utils/clock/testing"
 	"k8s.io/utils/ptr"
 
+	"evenkeel.dev/evenkeel/internal/scheduler/optional"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
 	"evenkeel.dev/evenkeel/pkg/plugins/spread"
 )
@@ -121,7 +122,9 @@ func newWorld(t testing.TB, s setup) *world {
 	}
 	w.informers = informers.NewSharedInformerFactory(w.client, 0)
 	w.startProfile()
-	require.Eventually(t, w.plugin.cluster.classes.known, testTimeout, time.Millisecond)
+	// Only the PriorityClasses come through the client. The test fills the other informers itself.
+	go optional.PriorityClasses(w.informers).RunWithContext(ctx)
+	require.Eventually(t, w.plugin.cluster.classes.synced, testTimeout, time.Millisecond)
 	return w
 }
 
@@ -346,7 +349,7 @@ type podOption func(*v1.Pod)
 
 // running builds a pod of priority 0 that has been ready for an hour.
 func running(name string, cpus int, options ...podOption) *v1.Pod {
-	pod := pending(name, cpus, priority(0), age(time.Hour))
+	pod := pending(name, cpus, withPriority(0), age(time.Hour))
 	pod.Status.Phase = v1.PodRunning
 	pod.Status.Conditions = append(pod.Status.Conditions, v1.PodCondition{Type: v1.PodReady, Status: v1.ConditionTrue})
 	for _, option := range options {
@@ -381,7 +384,7 @@ func pending(name string, cpus int, options ...podOption) *v1.Pod {
 	return pod
 }
 
-func priority(p int32) podOption { return func(pod *v1.Pod) { pod.Spec.Priority = &p } }
+func withPriority(p int32) podOption { return func(pod *v1.Pod) { pod.Spec.Priority = &p } }
 
 func age(d time.Duration) podOption {
 	return func(pod *v1.Pod) {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config/validation"
 
+	"evenkeel.dev/evenkeel/internal/placement/skew"
 	"evenkeel.dev/evenkeel/internal/scheduler/strictargs"
 )
 
@@ -56,6 +57,14 @@ func ParseArgs(obj runtime.Object, path *field.Path) (Args, field.ErrorList) {
 	return args, append(errs, args.validate(path)...)
 }
 
+func (a Args) settings() skew.Settings {
+	s := skew.Settings{PerRevision: a.PerRevision}
+	if a.DefaultingType == config.ListDefaulting {
+		s.DefaultConstraints = a.DefaultConstraints
+	}
+	return s
+}
+
 func (a Args) validate(path *field.Path) field.ErrorList {
 	var errs field.ErrorList
 	if modes := []SoftSpread{Enforce, Score}; !slices.Contains(modes, a.SoftSpread) {
@@ -64,9 +73,9 @@ func (a Args) validate(path *field.Path) field.ErrorList {
 	errs = append(errs, validateWait(path.Child("outageWait"), a.OutageWait)...)
 	errs = append(errs, validateWait(path.Child("claimWait"), a.ClaimWait)...)
 
-	upstream := config.PodTopologySpreadArgs{DefaultingType: a.DefaultingType, DefaultConstraints: a.DefaultConstraints}
+	stock := config.PodTopologySpreadArgs{DefaultingType: a.DefaultingType, DefaultConstraints: a.DefaultConstraints}
 	var faults utilerrors.Aggregate
-	if errors.As(validation.ValidatePodTopologySpreadArgs(path, &upstream), &faults) {
+	if errors.As(validation.ValidatePodTopologySpreadArgs(path, &stock), &faults) {
 		for _, err := range faults.Errors() {
 			var fault *field.Error
 			if !errors.As(err, &fault) {

@@ -13,6 +13,9 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	clocktesting "k8s.io/utils/clock/testing"
 
+	"evenkeel.dev/evenkeel/internal/placement/skew"
+	sk "evenkeel.dev/evenkeel/internal/placement/skew/skewtest"
+	"evenkeel.dev/evenkeel/internal/scheduler/autoscaler"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
 
@@ -23,44 +26,44 @@ func admitted(pod *v1.Pod) *v1.Pod {
 }
 
 func (w *world) honoring(key string) *v1.Pod {
-	return w.web(over(key, 1, hard, taintsPolicy(v1.NodeInclusionPolicyHonor)))
+	return sk.Web(sk.Over(key, 1, sk.Hard, sk.TaintsPolicy(v1.NodeInclusionPolicyHonor)))
 }
 
 // lopsided has two pods on a tainted node in zone A, room beside them, and one pod in a full zone B.
 func lopsided(t *testing.T, taint string) *world {
 	w := newWorld(t, "")
-	w.addNodes(node("a1", "A", tainted(taint)), node("a2", "A"), node("b1", "B", roomFor(1)))
+	w.addNodes(sk.Node("a1", "A", sk.Tainted(taint)), sk.Node("a2", "A"), sk.Node("b1", "B", sk.RoomFor(1)))
 	w.place("a1 a1 b1")
 	return w
 }
 
-func (w *world) disagreement(pod *v1.Pod) *Disagreement {
+func (w *world) disagreement(pod *v1.Pod) *skew.Disagreement {
 	w.t.Helper()
 	cs := w.begin(pod)
 	require.Empty(w.t, w.feasible(cs, pod))
-	d, err := w.plugin.Disagreement(w.ctx, cs, pod)
+	d, err := autoscaler.Disagreement(w.ctx, w.framework, cs, pod)
 	require.NoError(w.t, err)
 	return d
 }
 
 func TestDisagreement(t *testing.T) {
-	want := Disagreement{TopologyKey: zoneKey, Node: "a2", Domain: "A", Uncounted: 2, TaintedNodes: []string{"a1"}, Allowed: []string{"B"}}
+	want := skew.Disagreement{TopologyKey: sk.ZoneKey, Node: "a2", Domain: "A", Uncounted: 2, TaintedNodes: []string{"a1"}, Allowed: []string{"B"}}
 	t.Run("over pods on a cordoned node", func(t *testing.T) {
 		w := lopsided(t, v1.TaintNodeUnschedulable)
-		assert.Equal(t, &want, w.disagreement(admitted(w.honoring(zoneKey))))
-		assert.Nil(t, w.disagreement(w.web(over(zoneKey, 1, hard))), "without the policy an autoscaler counts them too")
+		assert.Equal(t, &want, w.disagreement(admitted(w.honoring(sk.ZoneKey))))
+		assert.Nil(t, w.disagreement(sk.Web(sk.Over(sk.ZoneKey, 1, sk.Hard))), "without the policy an autoscaler counts them too")
 	})
 	t.Run("over pods on a signalled node, whoever wrote Honor", func(t *testing.T) {
 		w, want := lopsided(t, wellknown.FullTaint), want
 		want.BySignal = true
-		assert.Equal(t, &want, w.disagreement(admitted(w.honoring(zoneKey))))
-		assert.Equal(t, &want, w.disagreement(w.honoring(zoneKey)))
+		assert.Equal(t, &want, w.disagreement(admitted(w.honoring(sk.ZoneKey))))
+		assert.Equal(t, &want, w.disagreement(w.honoring(sk.ZoneKey)))
 	})
 	t.Run("over a signalled domain", func(t *testing.T) {
 		w := newWorld(t, "")
-		w.addNodes(node("full", "A", tainted(wellknown.FullTaint), roomFor(0)), node("roomy", "A"))
+		w.addNodes(sk.Node("full", "A", sk.Tainted(wellknown.FullTaint), sk.RoomFor(0)), sk.Node("roomy", "A"))
 		w.place("roomy")
-		d := w.disagreement(w.honoring(hostKey))
+		d := w.disagreement(w.honoring(sk.HostKey))
 		require.NotNil(t, d)
 		assert.Contains(t, d.Cause(), "leaves out the domain(s) whose nodes are signalled as full (full)")
 		assert.Equal(t, "Add a node.", d.Remedy())
@@ -73,18 +76,18 @@ func TestDisagreementIsFoundWheneverUpstreamSeesRoom(t *testing.T) {
 	w := newWorld(t, "")
 	upstream, outcomes := w.upstream(), map[bool]int{}
 	for seed := range 5000 {
-		d := newDice(seed)
-		d.populate(w, func(n *v1.Node) {
-			if d.oneIn(3) {
-				tainted(wellknown.FullTaint)(n)
+		d := sk.NewDice(seed)
+		w.populate(d, func(n *v1.Node) {
+			if d.OneIn(3) {
+				sk.Tainted(wellknown.FullTaint)(n)
 			}
-			if d.oneIn(3) {
-				roomFor(0)(n)
+			if d.OneIn(3) {
+				sk.RoomFor(0)(n)
 			}
 		})
-		pod := d.pod(w)
-		pod.Spec.TopologySpreadConstraints = d.constraints(hard, honorPolicy)
-		if d.oneIn(2) {
+		pod := d.Pod()
+		pod.Spec.TopologySpreadConstraints = d.Constraints(sk.Hard, sk.Honor)
+		if d.OneIn(2) {
 			admitted(pod)
 		}
 		cs := w.begin(pod)
@@ -99,7 +102,7 @@ func TestDisagreementIsFoundWheneverUpstreamSeesRoom(t *testing.T) {
 		seesRoom := slices.ContainsFunc(nodes, func(n fwk.NodeInfo) bool {
 			return upstream.Filter(w.ctx, upstreamState, pod, n).IsSuccess() && w.framework.RunFilterPlugins(w.ctx, others, pod, n).IsSuccess()
 		})
-		found, err := w.plugin.Disagreement(w.ctx, cs, pod)
+		found, err := autoscaler.Disagreement(w.ctx, w.framework, cs, pod)
 		require.NoError(t, err)
 		require.Equal(t, seesRoom, found != nil, "seed %d", seed)
 		outcomes[seesRoom]++
@@ -119,7 +122,7 @@ func TestDisagreementWarning(t *testing.T) {
 	fail := func(s scene) { s.plugin.PostFilter(s.ctx, s.begin(s.pod), s.pod, framework.NewDefaultNodeToStatus()) }
 	start := func(t *testing.T) scene {
 		w := lopsided(t, v1.TaintNodeUnschedulable)
-		s := scene{w, admitted(w.honoring(zoneKey)), clocktesting.NewFakeClock(time.Now())}
+		s := scene{w, admitted(w.honoring(sk.ZoneKey)), clocktesting.NewFakeClock(time.Now())}
 		w.plugin.warnings.clock = s.clock
 		store(s, s.pod)
 		fail(s)
@@ -146,7 +149,7 @@ func TestDisagreementWarning(t *testing.T) {
 		"is nominated": func(_ scene, pod *v1.Pod) { pod.Status.NominatedNodeName = "b1" },
 		"is made anew": func(_ scene, pod *v1.Pod) { pod.UID = "other" },
 		"no longer fits in an autoscaler's eyes": func(s scene, _ *v1.Pod) {
-			s.cache.UpdateNode(s.logger, node("a2", "A"), node("a2", "A", roomFor(0)))
+			s.cache.UpdateNode(s.logger, sk.Node("a2", "A"), sk.Node("a2", "A", sk.RoomFor(0)))
 			fail(s)
 		},
 	} {

@@ -13,10 +13,13 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/utils/clock"
 
+	"evenkeel.dev/evenkeel/internal/placement/skew"
+	"evenkeel.dev/evenkeel/internal/scheduler/autoscaler"
 	"evenkeel.dev/evenkeel/internal/scheduler/eventnote"
+	"evenkeel.dev/evenkeel/internal/scheduler/podwatch"
 )
 
-// ReasonAutoscalerDisagrees is the reason of the event on a pod that has a Disagreement.
+// ReasonAutoscalerDisagrees is the reason of the event on a pod for which an autoscaler sees room where there is none.
 const ReasonAutoscalerDisagrees = "AutoscalerDisagrees"
 
 const (
@@ -26,7 +29,7 @@ const (
 	warningInterval = 30 * time.Minute
 )
 
-// autoscalerWarnings records an event for each pod that keeps waiting with a Disagreement.
+// autoscalerWarnings records an event for each pod that keeps waiting with a skew.Disagreement.
 type autoscalerWarnings struct {
 	handle fwk.Handle
 	pods   corelisters.PodLister
@@ -52,7 +55,7 @@ func newAutoscalerWarnings(ctx context.Context, handle fwk.Handle) (*autoscalerW
 		stopped: ctx.Done(),
 		byPod:   map[types.UID]*autoscalerWarning{},
 	}
-	return w, onPodChange(handle, func(pod *v1.Pod, waiting bool) {
+	return w, podwatch.OnPending(handle, func(pod *v1.Pod, waiting bool) {
 		if !waiting {
 			w.forget(pod)
 		}
@@ -61,10 +64,10 @@ func newAutoscalerWarnings(ctx context.Context, handle fwk.Handle) (*autoscalerW
 
 // warnOfDisagreement is called for each cycle in which no node took the pod.
 func (pl *Plugin) warnOfDisagreement(ctx context.Context, cs fwk.CycleState, pod *v1.Pod) {
-	if !slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, HonorsTaintsHard) || pl.warnings.sentLately(pod) {
+	if !slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, skew.HonorsTaintsHard) || pl.warnings.sentLately(pod) {
 		return
 	}
-	d, err := pl.Disagreement(ctx, cs, pod)
+	d, err := autoscaler.Disagreement(ctx, pl.handle, cs, pod)
 	if err != nil {
 		klog.FromContext(ctx).Error(err, "Cannot tell whether an autoscaler sees room for the pod", "pod", klog.KObj(pod))
 	}

@@ -2,12 +2,13 @@ package spread
 
 import (
 	"context"
-	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	fwk "k8s.io/kube-scheduler/framework"
 
+	"evenkeel.dev/evenkeel/internal/placement/skew"
+	"evenkeel.dev/evenkeel/internal/placement/workload"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
 
@@ -33,24 +34,21 @@ func (pl *Plugin) SignPod(_ context.Context, pod *v1.Pod) ([]fwk.SignFragment, *
 	if err != nil {
 		return nil, fwk.AsStatus(err)
 	}
-	constraints, err := pl.resolver.constraints(pod)
+	constraints, err := pl.planner.Constraints(pod)
 	if err != nil {
 		return nil, fwk.NewStatus(fwk.Unschedulable, err.Error())
 	}
-	onlyScored := func(c constraint) bool { return !c.hard && (c.system || !pl.wantsEnforcement(pod)) }
-	if !pl.staleHintsDropped.Load() && slices.ContainsFunc(constraints, onlyScored) {
+	if !pl.staleHintsDropped.Load() && constraints.HasSoft() && !pl.enforces(pod, constraints) {
 		return nil, fwk.NewStatus(fwk.Unschedulable, "the pod's spread is only a score, which a batch can leave stale")
 	}
 
 	own := signature{
 		Namespace:   pod.Namespace,
-		Owner:       ownerOf(pod),
+		Owner:       workload.ControllerUID(pod),
 		Constraints: pod.Spec.TopologySpreadConstraints,
 		SoftSpread:  pod.Annotations[wellknown.SoftSpreadAnnotation],
 		Defaulted:   pod.Annotations[wellknown.DefaultedTaintsPolicyAnnotation],
-	}
-	for _, c := range constraints {
-		own.Selectors = append(own.Selectors, c.selector.String())
+		Selectors:   constraints.Selectors(),
 	}
 	return []fwk.SignFragment{
 		{Key: Name, Value: own},
@@ -66,14 +64,8 @@ func (pl *Plugin) PromiseFreshHints() { pl.staleHintsDropped.Store(true) }
 
 // StaleHint reports, once a batch has given its hint, whether the pod relies on a spread score that
 // the batch has not brought up to date.
-func StaleHint(cs fwk.CycleState) bool {
-	s := stateOf(cs)
-	return s != nil && len(s.scored) > 0 && !s.tieBreak && len(s.tiers) == 0 && !s.cycle.scored
-}
+func StaleHint(cs fwk.CycleState) bool { return skew.PlanOf(cs).AwaitsScore() }
 
 // Constrained reports, after PreFilter, whether the pod has any constraint, its own or a default.
-// Placing such a pod changes the standing of other nodes than its own.
-func Constrained(cs fwk.CycleState) bool {
-	s := stateOf(cs)
-	return s != nil && s.cycle != nil
-}
+// Placing such a pod changes the scores of other nodes than its own.
+func Constrained(cs fwk.CycleState) bool { return skew.PlanOf(cs).Constrained() }

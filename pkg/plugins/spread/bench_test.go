@@ -1,6 +1,7 @@
 package spread
 
 import (
+	sk "evenkeel.dev/evenkeel/internal/placement/skew/skewtest"
 	"fmt"
 	"testing"
 
@@ -24,10 +25,10 @@ func BenchmarkCycle(b *testing.B) {
 		b.Run(fmt.Sprintf("nodes=%d/pods=%d", size.nodes, size.pods), func(b *testing.B) {
 			w := newWorld(b, "")
 			for i := range size.nodes {
-				w.addNodes(node(fmt.Sprint("n", i), fmt.Sprint("z", i%3)))
+				w.addNodes(sk.Node(fmt.Sprint("n", i), fmt.Sprint("z", i%3)))
 			}
 			for i := range size.pods {
-				pod := w.web()
+				pod := sk.Web()
 				pod.Labels["app"] = fmt.Sprint("other-", i/50)
 				w.bind(pod, fmt.Sprint("n", i%size.nodes))
 			}
@@ -43,15 +44,15 @@ func (w *world) benchmarkCycles(b *testing.B, plugin cyclePlugin) {
 	cycle := func(i int) {
 		app := fmt.Sprint("app-", i%workloads)
 		own := func(c *v1.TopologySpreadConstraint) { c.LabelSelector.MatchLabels["app"] = app }
-		pod := w.web(over(zoneKey, 2, hard, own), over(hostKey, 1, soft, own))
+		pod := sk.Web(sk.Over(sk.ZoneKey, 2, sk.Hard, own), sk.Over(sk.HostKey, 1, sk.Soft, own))
 		pod.Labels["app"] = app
 
 		nodes, cs := w.nodes(), framework.NewCycleState()
-		_, status, _ := w.framework.RunPreFilterPlugins(w.ctx, cs, w.web())
+		_, status, _ := w.framework.RunPreFilterPlugins(w.ctx, cs, sk.Web())
 		must(w, status.AsError())
 		_, status = plugin.PreFilter(w.ctx, cs, pod, nodes)
 		must(w, status.AsError())
-		// The probe's dry run needs the other filters' state, and must not skip this plugin.
+		// The search's dry run needs the other filters' state, and must not skip this plugin.
 		cs.GetSkipFilterPlugins().Delete(Name)
 
 		candidates := make([]fwk.NodeInfo, 0, sample)

@@ -2,6 +2,7 @@ package spread
 
 import (
 	"errors"
+	sk "evenkeel.dev/evenkeel/internal/placement/skew/skewtest"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -16,11 +17,13 @@ import (
 
 func rankedWorld(t *testing.T, args string) *world {
 	w := newWorld(t, args)
-	w.addNodes(node("a1", "A"), node("a2", "A"), node("b", "B"))
+	w.addNodes(sk.Node("a1", "A"), sk.Node("a2", "A"), sk.Node("b", "B"))
 	return w
 }
 
-func (w *world) replica() *v1.Pod { return ofRevision("new", w.web(over(zoneKey, 9, soft))) }
+func (w *world) replica() *v1.Pod {
+	return sk.OfRevision("new", sk.Web(sk.Over(sk.ZoneKey, 9, sk.Soft)))
+}
 
 func TestAFailedBindGivesItsRankBack(t *testing.T) {
 	w := rankedWorld(t, "")
@@ -50,7 +53,7 @@ func TestBind(t *testing.T) {
 			pod.Spec.TopologySpreadConstraints = nil
 			pod.Spec.Affinity = &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{
 				PreferredDuringSchedulingIgnoredDuringExecution: []v1.WeightedPodAffinityTerm{{Weight: 1, PodAffinityTerm: v1.PodAffinityTerm{
-					TopologyKey: zoneKey, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": app}},
+					TopologyKey: sk.ZoneKey, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": app}},
 				}}},
 			}}
 		}
@@ -69,7 +72,7 @@ func TestBind(t *testing.T) {
 		{name: "carries one for a preferred anti-affinity to its own kind", want: "-1", change: avoid("web")},
 		{name: "skips an anti-affinity to others", change: avoid("db")},
 		{name: "carries one under listed defaults", want: "-1", change: func(pod *v1.Pod) { pod.Spec.TopologySpreadConstraints = nil },
-			args: "{defaultingType: List, defaultConstraints: [{topologyKey: " + zoneKey + ", maxSkew: 1, whenUnsatisfiable: ScheduleAnyway}]}"},
+			args: "{defaultingType: List, defaultConstraints: [{topologyKey: " + sk.ZoneKey + ", maxSkew: 1, whenUnsatisfiable: ScheduleAnyway}]}"},
 		{name: "skips a StatefulSet's pod", change: func(pod *v1.Pod) { pod.OwnerReferences[0].Kind = "StatefulSet" }},
 		{name: "skips when turned off", args: "deletionCost: false"},
 	} {

@@ -1,6 +1,7 @@
 package spread
 
 import (
+	sk "evenkeel.dev/evenkeel/internal/placement/skew/skewtest"
 	"slices"
 	"testing"
 
@@ -14,7 +15,7 @@ import (
 )
 
 func (w *world) upstream() *podtopologyspread.PodTopologySpread {
-	plugin, err := podtopologyspread.New(w.ctx, &config.PodTopologySpreadArgs{DefaultingType: config.SystemDefaulting}, w.framework, w.plugin.features)
+	plugin, err := podtopologyspread.New(w.ctx, &config.PodTopologySpreadArgs{DefaultingType: config.SystemDefaulting}, w.framework, w.plugin.planner.Features)
 	require.NoError(w.t, err)
 	return plugin.(*podtopologyspread.PodTopologySpread)
 }
@@ -24,10 +25,10 @@ func TestHardVerdictsEqualUpstreams(t *testing.T) {
 	upstream := w.upstream()
 	verdicts := map[fwk.Code]int{}
 	for seed := range 5000 {
-		d := newDice(seed)
-		pods := d.populate(w)
-		pod := d.pod(w)
-		pod.Spec.TopologySpreadConstraints = d.constraints(hard, honorPolicy, ignorePolicy)
+		d := sk.NewDice(seed)
+		pods := w.populate(d)
+		pod := d.Pod()
+		pod.Spec.TopologySpreadConstraints = d.Constraints(sk.Hard, sk.Honor, sk.Ignore)
 
 		nodes, cs := w.nodes(), framework.NewCycleState()
 		for _, plugin := range []fwk.PreFilterPlugin{upstream, w.plugin} {
@@ -36,7 +37,7 @@ func TestHardVerdictsEqualUpstreams(t *testing.T) {
 		}
 		compare := func(cs fwk.CycleState, info fwk.NodeInfo) {
 			want, got := upstream.Filter(w.ctx, cs, pod, info), w.plugin.Filter(w.ctx, cs, pod, info)
-			require.True(t, want.Equal(got), "seed %d, node %s: upstream says %v, we say %v", seed, info.Node().Name, want, got)
+			require.True(t, want.Code() == got.Code() && want.Message() == got.Message(), "seed %d, node %s: upstream says %v, we say %v", seed, info.Node().Name, want, got)
 			verdicts[got.Code()]++
 		}
 		for _, info := range nodes {
@@ -73,18 +74,18 @@ func TestScoresEqualUpstreams(t *testing.T) {
 	upstream := w.upstream()
 	compared := 0
 	for seed := range 2000 {
-		d := newDice(seed)
-		pod := w.web()
-		if d.oneIn(3) {
-			d.populate(w, func(n *v1.Node) { n.Spec = v1.NodeSpec{} })
+		d := sk.NewDice(seed)
+		pod := sk.Web()
+		if d.OneIn(3) {
+			w.populate(d, func(n *v1.Node) { n.Spec = v1.NodeSpec{} })
 		} else {
-			d.populate(w, func(n *v1.Node) {
+			w.populate(d, func(n *v1.Node) {
 				if n.Name == "n0" {
 					// With no node that has every key, we spread where upstream gives up.
-					*n = *node("n0", "A", func(n *v1.Node) { n.Labels[rackKey] = "r1" })
+					*n = *sk.Node("n0", "A", func(n *v1.Node) { n.Labels[sk.RackKey] = "r1" })
 				}
 			})
-			pod.Spec.TopologySpreadConstraints = d.constraints(soft, honorPolicy, ignorePolicy)
+			pod.Spec.TopologySpreadConstraints = d.Constraints(sk.Soft, sk.Honor, sk.Ignore)
 		}
 		var candidates []fwk.NodeInfo
 		for _, name := range w.feasible(w.begin(pod), pod) {
@@ -117,12 +118,12 @@ func TestSoftConstraintsPassTheBestFeasibleNodes(t *testing.T) {
 	w := newWorld(t, "")
 	exceeded := 0
 	for seed := range 3000 {
-		d := newDice(seed)
-		d.populate(w, func(n *v1.Node) { roomFor(d.IntN(10))(n) })
-		pod := d.pod(w)
+		d := sk.NewDice(seed)
+		w.populate(d, func(n *v1.Node) { sk.RoomFor(d.IntN(10))(n) })
+		pod := d.Pod()
 		fits := w.feasible(w.begin(pod), pod)
 
-		pod.Spec.TopologySpreadConstraints = d.constraints(soft, nil, honorPolicy, ignorePolicy)
+		pod.Spec.TopologySpreadConstraints = d.Constraints(sk.Soft, nil, sk.Honor, sk.Ignore)
 		cs := w.begin(pod)
 		var best []string
 		var least Excess
@@ -135,7 +136,7 @@ func TestSoftConstraintsPassTheBestFeasibleNodes(t *testing.T) {
 			}
 		}
 		require.Equal(t, best, w.feasible(cs, pod), "seed %d", seed)
-		if !least.none() {
+		if !least.None() {
 			exceeded++
 		}
 	}

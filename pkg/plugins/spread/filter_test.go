@@ -2,6 +2,7 @@ package spread
 
 import (
 	"context"
+	sk "evenkeel.dev/evenkeel/internal/placement/skew/skewtest"
 	"strings"
 	"testing"
 
@@ -24,12 +25,12 @@ func annotated(key, value string) func(*v1.Pod) {
 }
 
 func TestFeasibleNodes(t *testing.T) {
-	honor, ignore := taintsPolicy(v1.NodeInclusionPolicyHonor), taintsPolicy(v1.NodeInclusionPolicyIgnore)
+	honor, ignore := sk.TaintsPolicy(v1.NodeInclusionPolicyHonor), sk.TaintsPolicy(v1.NodeInclusionPolicyIgnore)
 	threeZones := func(third ...func(*v1.Node)) []*v1.Node {
-		return []*v1.Node{node("a", "A"), node("b", "B"), node("c", "C", third...)}
+		return []*v1.Node{sk.Node("a", "A"), sk.Node("b", "B"), sk.Node("c", "C", third...)}
 	}
-	halfTaintedZone := []*v1.Node{node("a1", "A", tainted("gpu")), node("a2", "A"), node("b", "B")}
-	twoHostsAZone := []*v1.Node{node("a1", "A"), node("a2", "A"), node("b1", "B"), node("b2", "B", roomFor(0))}
+	halfTaintedZone := []*v1.Node{sk.Node("a1", "A", sk.Tainted("gpu")), sk.Node("a2", "A"), sk.Node("b", "B")}
+	twoHostsAZone := []*v1.Node{sk.Node("a1", "A"), sk.Node("a2", "A"), sk.Node("b1", "B"), sk.Node("b2", "B", sk.RoomFor(0))}
 
 	for _, tc := range []struct {
 		name        string
@@ -40,78 +41,78 @@ func TestFeasibleNodes(t *testing.T) {
 		change      func(*v1.Pod)
 		want        string
 	}{
-		{name: "a tainted domain does not count", nodes: threeZones(tainted("master")), placed: "a b",
-			constraints: constraints{over(zoneKey, 1, hard)}, want: "a b"},
-		{name: "a cordoned domain does not count", nodes: threeZones(cordoned), placed: "a b",
-			constraints: constraints{over(zoneKey, 1, hard)}, want: "a b"},
-		{name: "a cordoned domain counts under an explicit Honor", nodes: threeZones(cordoned), placed: "a b",
-			constraints: constraints{over(zoneKey, 1, hard, honor)}},
-		{name: "a tainted domain counts under an explicit Ignore", nodes: threeZones(tainted("master")), placed: "a b",
-			constraints: constraints{over(zoneKey, 1, hard, ignore)}},
-		{name: "a tolerated domain counts", nodes: threeZones(tainted("master")), placed: "a b",
-			constraints: constraints{over(zoneKey, 1, hard)}, want: "c",
+		{name: "a tainted domain does not count", nodes: threeZones(sk.Tainted("master")), placed: "a b",
+			constraints: constraints{sk.Over(sk.ZoneKey, 1, sk.Hard)}, want: "a b"},
+		{name: "a cordoned domain does not count", nodes: threeZones(sk.Cordoned), placed: "a b",
+			constraints: constraints{sk.Over(sk.ZoneKey, 1, sk.Hard)}, want: "a b"},
+		{name: "a cordoned domain counts under an explicit Honor", nodes: threeZones(sk.Cordoned), placed: "a b",
+			constraints: constraints{sk.Over(sk.ZoneKey, 1, sk.Hard, honor)}},
+		{name: "a tainted domain counts under an explicit Ignore", nodes: threeZones(sk.Tainted("master")), placed: "a b",
+			constraints: constraints{sk.Over(sk.ZoneKey, 1, sk.Hard, ignore)}},
+		{name: "a tolerated domain counts", nodes: threeZones(sk.Tainted("master")), placed: "a b",
+			constraints: constraints{sk.Over(sk.ZoneKey, 1, sk.Hard)}, want: "c",
 			change: func(pod *v1.Pod) { pod.Spec.Tolerations = []v1.Toleration{{Operator: v1.TolerationOpExists}} }},
-		{name: "a full domain counts", nodes: threeZones(roomFor(0)), placed: "a b",
-			constraints: constraints{over(zoneKey, 1, hard)}},
-		{name: "a signalled domain counts", nodes: threeZones(tainted(wellknown.FullTaint)), placed: "a b",
-			constraints: constraints{over(zoneKey, 1, hard)}},
-		{name: "a signalled domain counts under Honor", nodes: threeZones(tainted(wellknown.FullTaint)), placed: "a b",
-			constraints: constraints{over(zoneKey, 1, hard, honor)}},
-		{name: "an unreachable domain counts toward minDomains", nodes: threeZones(tainted(v1.TaintNodeUnreachable)), placed: "a b",
-			constraints: constraints{over(zoneKey, 1, hard, minDomains(3))}, want: "a b"},
-		{name: "a cordoned domain counts toward minDomains", nodes: threeZones(cordoned), placed: "a b",
-			constraints: constraints{over(zoneKey, 1, hard, minDomains(3))}, want: "a b"},
+		{name: "a full domain counts", nodes: threeZones(sk.RoomFor(0)), placed: "a b",
+			constraints: constraints{sk.Over(sk.ZoneKey, 1, sk.Hard)}},
+		{name: "a signalled domain counts", nodes: threeZones(sk.Tainted(wellknown.FullTaint)), placed: "a b",
+			constraints: constraints{sk.Over(sk.ZoneKey, 1, sk.Hard)}},
+		{name: "a signalled domain counts under Honor", nodes: threeZones(sk.Tainted(wellknown.FullTaint)), placed: "a b",
+			constraints: constraints{sk.Over(sk.ZoneKey, 1, sk.Hard, honor)}},
+		{name: "an unreachable domain counts toward minDomains", nodes: threeZones(sk.Tainted(v1.TaintNodeUnreachable)), placed: "a b",
+			constraints: constraints{sk.Over(sk.ZoneKey, 1, sk.Hard, sk.MinDomains(3))}, want: "a b"},
+		{name: "a cordoned domain counts toward minDomains", nodes: threeZones(sk.Cordoned), placed: "a b",
+			constraints: constraints{sk.Over(sk.ZoneKey, 1, sk.Hard, sk.MinDomains(3))}, want: "a b"},
 		{name: "an unreachable control plane does not count toward minDomains",
-			nodes: threeZones(tainted(v1.TaintNodeUnreachable), tainted("master")), placed: "a b",
-			constraints: constraints{over(zoneKey, 1, hard, minDomains(3))}},
+			nodes: threeZones(sk.Tainted(v1.TaintNodeUnreachable), sk.Tainted("master")), placed: "a b",
+			constraints: constraints{sk.Over(sk.ZoneKey, 1, sk.Hard, sk.MinDomains(3))}},
 		{name: "pods on a tainted node count in its domain", nodes: halfTaintedZone, placed: "a1 a1 b",
-			constraints: constraints{over(zoneKey, 1, hard)}, want: "b"},
+			constraints: constraints{sk.Over(sk.ZoneKey, 1, sk.Hard)}, want: "b"},
 		{name: "pods on a tainted node do not count under an explicit Honor", nodes: halfTaintedZone, placed: "a1 a1 b",
-			constraints: constraints{over(zoneKey, 1, hard, honor)}, want: "a2"},
+			constraints: constraints{sk.Over(sk.ZoneKey, 1, sk.Hard, honor)}, want: "a2"},
 		{name: "an Honor that the policy wrote is read as unset", nodes: halfTaintedZone, placed: "a1 a1 b",
-			constraints: constraints{over(zoneKey, 1, hard, honor)}, want: "b",
+			constraints: constraints{sk.Over(sk.ZoneKey, 1, sk.Hard, honor)}, want: "b",
 			change: annotated(wellknown.DefaultedTaintsPolicyAnnotation, "0")},
 		{name: "an Honor beside one that the policy wrote stays explicit", nodes: halfTaintedZone, placed: "a1 a1 b",
-			constraints: constraints{over(zoneKey, 1, hard, honor), over(hostKey, 9, hard, honor)}, want: "a2",
+			constraints: constraints{sk.Over(sk.ZoneKey, 1, sk.Hard, honor), sk.Over(sk.HostKey, 9, sk.Hard, honor)}, want: "a2",
 			change: annotated(wellknown.DefaultedTaintsPolicyAnnotation, "1")},
 		{name: "a mark that is no list stands for every constraint", nodes: halfTaintedZone, placed: "a1 a1 b",
-			constraints: constraints{over(zoneKey, 1, hard, honor)}, want: "b",
+			constraints: constraints{sk.Over(sk.ZoneKey, 1, sk.Hard, honor)}, want: "b",
 			change: annotated(wellknown.DefaultedTaintsPolicyAnnotation, "true")},
 
 		{name: "soft keeps maxSkew", nodes: threeZones(), placed: "a b",
-			constraints: constraints{over(zoneKey, 1, soft)}, want: "c"},
+			constraints: constraints{sk.Over(sk.ZoneKey, 1, sk.Soft)}, want: "c"},
 		{name: "soft leaves the choice within maxSkew to the scores", nodes: threeZones(), placed: "a a b",
-			constraints: constraints{over(zoneKey, 2, soft)}, want: "b c"},
-		{name: "soft takes the least excess", nodes: threeZones(roomFor(0)), placed: "a a b",
-			constraints: constraints{over(zoneKey, 1, soft)}, want: "b"},
+			constraints: constraints{sk.Over(sk.ZoneKey, 2, sk.Soft)}, want: "b c"},
+		{name: "soft takes the least excess", nodes: threeZones(sk.RoomFor(0)), placed: "a a b",
+			constraints: constraints{sk.Over(sk.ZoneKey, 1, sk.Soft)}, want: "b"},
 		{name: "soft takes zone before host in that order", nodes: twoHostsAZone, placed: "a1 a1 b1",
-			constraints: constraints{over(zoneKey, 1, soft), over(hostKey, 1, soft)}, want: "b1"},
+			constraints: constraints{sk.Over(sk.ZoneKey, 1, sk.Soft), sk.Over(sk.HostKey, 1, sk.Soft)}, want: "b1"},
 		{name: "soft takes host before zone in that order", nodes: twoHostsAZone, placed: "a1 a1 b1",
-			constraints: constraints{over(hostKey, 1, soft), over(zoneKey, 1, soft)}, want: "a2"},
+			constraints: constraints{sk.Over(sk.HostKey, 1, sk.Soft), sk.Over(sk.ZoneKey, 1, sk.Soft)}, want: "a2"},
 		{name: "soft gives way to hard", nodes: twoHostsAZone, placed: "a1 a1 b1",
-			constraints: constraints{over(zoneKey, 1, soft), over(hostKey, 1, hard)}, want: "a2"},
-		{name: "soft takes an unlabelled node last", nodes: []*v1.Node{node("a", "A"), node("b", "B", roomFor(0)), node("x", "")}, placed: "a",
-			constraints: constraints{over(zoneKey, 1, soft)}, want: "a"},
-		{name: "soft takes an unlabelled node rather than wait", nodes: []*v1.Node{node("a", "A", roomFor(0)), node("x", "")},
-			constraints: constraints{over(zoneKey, 1, soft)}, want: "x"},
-		{name: "soft spreads by host in a cluster without zones", nodes: []*v1.Node{node("x", ""), node("y", "")}, placed: "x",
-			constraints: constraints{over(zoneKey, 1, soft), over(hostKey, 1, soft)}, want: "y"},
+			constraints: constraints{sk.Over(sk.ZoneKey, 1, sk.Soft), sk.Over(sk.HostKey, 1, sk.Hard)}, want: "a2"},
+		{name: "soft takes an unlabelled node last", nodes: []*v1.Node{sk.Node("a", "A"), sk.Node("b", "B", sk.RoomFor(0)), sk.Node("x", "")}, placed: "a",
+			constraints: constraints{sk.Over(sk.ZoneKey, 1, sk.Soft)}, want: "a"},
+		{name: "soft takes an unlabelled node rather than wait", nodes: []*v1.Node{sk.Node("a", "A", sk.RoomFor(0)), sk.Node("x", "")},
+			constraints: constraints{sk.Over(sk.ZoneKey, 1, sk.Soft)}, want: "x"},
+		{name: "soft spreads by host in a cluster without zones", nodes: []*v1.Node{sk.Node("x", ""), sk.Node("y", "")}, placed: "x",
+			constraints: constraints{sk.Over(sk.ZoneKey, 1, sk.Soft), sk.Over(sk.HostKey, 1, sk.Soft)}, want: "y"},
 		{name: "the arg makes soft a score", args: "softSpread: Score", nodes: threeZones(), placed: "a b",
-			constraints: constraints{over(zoneKey, 1, soft)}, want: "a b c"},
+			constraints: constraints{sk.Over(sk.ZoneKey, 1, sk.Soft)}, want: "a b c"},
 		{name: "the annotation makes soft a score", nodes: threeZones(), placed: "a b",
-			constraints: constraints{over(zoneKey, 1, soft)}, want: "a b c", change: annotated(wellknown.SoftSpreadAnnotation, "Score")},
+			constraints: constraints{sk.Over(sk.ZoneKey, 1, sk.Soft)}, want: "a b c", change: annotated(wellknown.SoftSpreadAnnotation, "Score")},
 		{name: "the annotation leaves hard alone", nodes: threeZones(), placed: "a b",
-			constraints: constraints{over(zoneKey, 1, hard)}, want: "c", change: annotated(wellknown.SoftSpreadAnnotation, "Score")},
+			constraints: constraints{sk.Over(sk.ZoneKey, 1, sk.Hard)}, want: "c", change: annotated(wellknown.SoftSpreadAnnotation, "Score")},
 		{name: "the system defaults are a score", nodes: threeZones(), placed: strings.Repeat("a ", 9), want: "a b c"},
 		{name: "listed defaults are kept", nodes: threeZones(), placed: "a b", want: "c",
-			args: "{defaultingType: List, defaultConstraints: [{topologyKey: " + zoneKey + ", maxSkew: 1, whenUnsatisfiable: ScheduleAnyway}]}"},
+			args: "{defaultingType: List, defaultConstraints: [{topologyKey: " + sk.ZoneKey + ", maxSkew: 1, whenUnsatisfiable: ScheduleAnyway}]}"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			w := newWorld(t, tc.args)
 			w.addWebService()
 			w.addNodes(tc.nodes...)
 			w.place(tc.placed)
-			pod := w.web(tc.constraints...)
+			pod := sk.Web(tc.constraints...)
 			if tc.change != nil {
 				tc.change(pod)
 			}
@@ -130,9 +131,9 @@ func (w *world) addWebService() {
 
 func TestHardConstraintsOnlyBreakTies(t *testing.T) {
 	w := newWorld(t, "")
-	w.addNodes(node("a", "A"), node("b", "B"), node("c", "C"))
+	w.addNodes(sk.Node("a", "A"), sk.Node("b", "B"), sk.Node("c", "C"))
 	w.place("a a a b")
-	pod := w.web(over(zoneKey, 5, hard))
+	pod := sk.Web(sk.Over(sk.ZoneKey, 5, sk.Hard))
 	cs := w.begin(pod)
 	require.True(t, w.plugin.PreScore(w.ctx, cs, pod, nil).IsSuccess())
 	scores := fwk.NodeScoreList{{Name: "a"}, {Name: "b"}, {Name: "c"}}
@@ -142,17 +143,17 @@ func TestHardConstraintsOnlyBreakTies(t *testing.T) {
 
 func TestPackingLeavesTiesAlone(t *testing.T) {
 	w := newWorld(t, "packing: true")
-	w.addNodes(node("a", "A"), node("b", "B"))
-	for when, want := range map[v1.UnsatisfiableConstraintAction]fwk.Code{hard: fwk.Skip, soft: fwk.Success} {
-		pod := w.web(over(zoneKey, 5, when))
+	w.addNodes(sk.Node("a", "A"), sk.Node("b", "B"))
+	for when, want := range map[v1.UnsatisfiableConstraintAction]fwk.Code{sk.Hard: fwk.Skip, sk.Soft: fwk.Success} {
+		pod := sk.Web(sk.Over(sk.ZoneKey, 5, when))
 		assert.Equal(t, want, w.plugin.PreScore(w.ctx, w.begin(pod), pod, nil).Code(), when)
 	}
 }
 
 func TestABatchThatBeganUnscoredFavoursNoNode(t *testing.T) {
 	w := newWorld(t, "")
-	w.addNodes(node("a", "A"), node("b", "B"))
-	pod := w.web(over(zoneKey, 5, soft))
+	w.addNodes(sk.Node("a", "A"), sk.Node("b", "B"))
+	pod := sk.Web(sk.Over(sk.ZoneKey, 5, sk.Soft))
 	scores := fwk.NodeScoreList{{}, {Name: "b"}}
 	require.NoError(t, w.plugin.NormalizeScore(w.ctx, w.begin(pod), pod, scores).AsError())
 	assert.Equal(t, fwk.NodeScoreList{{}, {Name: "b"}}, scores)
@@ -167,22 +168,22 @@ func TestNominatedPods(t *testing.T) {
 		when     v1.UnsatisfiableConstraintAction
 		want     string
 	}{
-		{name: "count in their whole domain", to: "a1", when: hard, want: "b"},
-		{name: "count for soft constraints", to: "a1", when: soft, want: "b"},
-		{name: "count once on their own node", placed: "b", to: "a1", when: hard, want: "a1 a2"},
-		{name: "do not raise the minimum of a hard constraint", placed: "a1", to: "b", when: hard, want: "b"},
-		{name: "do not count against a higher priority", to: "a1", priority: -1, when: hard, want: "a1 a2 b"},
+		{name: "count in their whole domain", to: "a1", when: sk.Hard, want: "b"},
+		{name: "count for soft constraints", to: "a1", when: sk.Soft, want: "b"},
+		{name: "count once on their own node", placed: "b", to: "a1", when: sk.Hard, want: "a1 a2"},
+		{name: "do not raise the minimum of a hard constraint", placed: "a1", to: "b", when: sk.Hard, want: "b"},
+		{name: "do not count against a higher priority", to: "a1", priority: -1, when: sk.Hard, want: "a1 a2 b"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			w := newWorld(t, "")
-			w.addNodes(node("a1", "A"), node("a2", "A"), node("b", "B"))
+			w.addNodes(sk.Node("a1", "A"), sk.Node("a2", "A"), sk.Node("b", "B"))
 			w.place(tc.placed)
-			nominee := w.web()
+			nominee := sk.Web()
 			nominee.Spec.Priority = &tc.priority
 			w.nominate(nominee, tc.to)
 			// The second cycle no longer asks about every node.
 			for range 2 {
-				w.requireFeasible(w.web(over(zoneKey, 1, tc.when)), tc.want)
+				w.requireFeasible(sk.Web(sk.Over(sk.ZoneKey, 1, tc.when)), tc.want)
 			}
 		})
 	}
@@ -190,13 +191,13 @@ func TestNominatedPods(t *testing.T) {
 
 func TestTerminatingPodsDoNotCount(t *testing.T) {
 	w := newWorld(t, "")
-	w.addNodes(node("a", "A"), node("b", "B"))
+	w.addNodes(sk.Node("a", "A"), sk.Node("b", "B"))
 	w.place("b")
-	leaving := w.web()
+	leaving := sk.Web()
 	leaving.DeletionTimestamp = ptr.To(metav1.Now())
 	w.bind(leaving, "b")
 
-	pod := w.web(over(zoneKey, 1, hard))
+	pod := sk.Web(sk.Over(sk.ZoneKey, 1, sk.Hard))
 	cs := w.begin(pod)
 	require.NoError(t, w.plugin.RemovePod(w.ctx, cs, pod, w.info(leaving), w.nodeInfo("b")).AsError())
 	assert.Equal(t, []string{"a"}, w.feasible(cs, pod), "evicting a pod that never counted frees nothing")
@@ -206,9 +207,9 @@ func TestTerminatingPodsDoNotCount(t *testing.T) {
 
 func TestDryRuns(t *testing.T) {
 	w := newWorld(t, "")
-	w.addNodes(node("a", "A"), node("b", "B"))
-	victim := w.bind(w.web(), "a")
-	pod := w.web(over(zoneKey, 1, soft))
+	w.addNodes(sk.Node("a", "A"), sk.Node("b", "B"))
+	victim := w.bind(sk.Web(), "a")
+	pod := sk.Web(sk.Over(sk.ZoneKey, 1, sk.Soft))
 	cs := w.begin(pod)
 	a := w.nodeInfo("a")
 
@@ -242,13 +243,13 @@ func TestDisplacing(t *testing.T) {
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			w := newWorld(t, "")
-			w.addNodes(node("a", "A"), node("b", "B", roomFor(1)))
-			other := w.web()
+			w.addNodes(sk.Node("a", "A"), sk.Node("b", "B", sk.RoomFor(1)))
+			other := sk.Web()
 			other.Labels = nil
 			w.bind(other, "b")
 			w.place(tc.placed)
 
-			pod := w.web(over(zoneKey, 1, soft))
+			pod := sk.Web(sk.Over(sk.ZoneKey, 1, sk.Soft))
 			cs := w.begin(pod)
 			OfferDisplacer(cs, tc.placeholder)
 			assert.ElementsMatch(t, strings.Fields(tc.want), w.feasible(cs, pod))
@@ -267,17 +268,17 @@ func TestExtendersCannotFailASoftCycle(t *testing.T) {
 		return nil
 	}
 	w := newWorld(t, "", &tf.FakeExtender{Predicates: []tf.FitPredicate{notB}})
-	w.addNodes(node("a", "A"), node("b", "B"), node("c", "C"))
+	w.addNodes(sk.Node("a", "A"), sk.Node("b", "B"), sk.Node("c", "C"))
 	w.place("a c c")
-	w.requireFeasible(w.web(over(zoneKey, 1, soft)), "a")
+	w.requireFeasible(sk.Web(sk.Over(sk.ZoneKey, 1, sk.Soft)), "a")
 }
 
-func TestALostWitnessRetriesAndThenRelaxes(t *testing.T) {
+func TestALostBestNodeRetriesAndThenRelaxes(t *testing.T) {
 	w := newWorld(t, "")
-	w.addNodes(node("a", "A"), node("b", "B"))
+	w.addNodes(sk.Node("a", "A"), sk.Node("b", "B"))
 	w.place("a")
-	pod := w.web(over(zoneKey, 1, soft))
-	for attempt := 1; attempt <= maxLostWitnesses; attempt++ {
+	pod := sk.Web(sk.Over(sk.ZoneKey, 1, sk.Soft))
+	for attempt := 1; attempt <= 2; attempt++ {
 		cs := w.begin(pod)
 		require.Equal(t, []string{"b"}, w.feasible(cs, pod))
 		_, status := w.plugin.PostFilter(w.ctx, cs, pod, nil)
@@ -289,11 +290,11 @@ func TestALostWitnessRetriesAndThenRelaxes(t *testing.T) {
 
 func TestAPodGroupCycleSeesPodsAssumedInTheSnapshot(t *testing.T) {
 	w := newWorld(t, "")
-	w.addNodes(node("a", "A"), node("b", "B"))
-	pod := w.web(over(zoneKey, 1, hard))
+	w.addNodes(sk.Node("a", "A"), sk.Node("b", "B"))
+	pod := sk.Web(sk.Over(sk.ZoneKey, 1, sk.Hard))
 	w.requireFeasible(pod, "a b")
 
-	sibling := w.web()
+	sibling := sk.Web()
 	sibling.Spec.NodeName = "a"
 	require.NoError(t, w.snapshot.AssumePod(w.info(sibling).(*framework.PodInfo)))
 	cs := framework.NewCycleState()
@@ -308,7 +309,7 @@ func TestAPodGroupCycleSeesPodsAssumedInTheSnapshot(t *testing.T) {
 
 func TestABadSelectorNamesItsField(t *testing.T) {
 	w := newWorld(t, "")
-	pod := w.web(over(zoneKey, 1, hard), over(hostKey, 1, hard, func(c *v1.TopologySpreadConstraint) {
+	pod := sk.Web(sk.Over(sk.ZoneKey, 1, sk.Hard), sk.Over(sk.HostKey, 1, sk.Hard, func(c *v1.TopologySpreadConstraint) {
 		c.LabelSelector.MatchExpressions = []metav1.LabelSelectorRequirement{{Key: "app", Operator: "Near"}}
 	}))
 	_, status := w.plugin.PreFilter(w.ctx, framework.NewCycleState(), pod, nil)
@@ -323,16 +324,16 @@ func TestExceededEvent(t *testing.T) {
 		constraints          constraints
 		want                 []string
 	}{
-		{name: "none within maxSkew", nodes: []*v1.Node{node("a", "A"), node("b", "B")}, placed: "a", chosen: "b",
-			constraints: constraints{over(zoneKey, 1, soft)}},
+		{name: "none within maxSkew", nodes: []*v1.Node{sk.Node("a", "A"), sk.Node("b", "B")}, placed: "a", chosen: "b",
+			constraints: constraints{sk.Over(sk.ZoneKey, 1, sk.Soft)}},
 		{name: "names the constraint and what refused the better domain", placed: "a", chosen: "a",
-			nodes:       []*v1.Node{node("a", "A"), node("b1", "B", roomFor(0)), node("b2", "B", roomFor(0))},
-			constraints: constraints{over(zoneKey, 1, soft)},
+			nodes:       []*v1.Node{sk.Node("a", "A"), sk.Node("b1", "B", sk.RoomFor(0)), sk.Node("b2", "B", sk.RoomFor(0))},
+			constraints: constraints{sk.Over(sk.ZoneKey, 1, sk.Soft)},
 			want: []string{`Warning SoftSkewExceeded Exceeded maxSkew 1 over topology.kubernetes.io/zone: the skew is 2 with this pod in "A". ` +
 				`"B" holds 0 and could not take it: 2 Too many pods.`}},
 		{name: "blames an earlier constraint", placed: "a1 a1 b", chosen: "b",
-			nodes:       []*v1.Node{node("a1", "A"), node("a2", "A"), node("b", "B")},
-			constraints: constraints{over(zoneKey, 1, soft), over(hostKey, 1, soft)},
+			nodes:       []*v1.Node{sk.Node("a1", "A"), sk.Node("a2", "A"), sk.Node("b", "B")},
+			constraints: constraints{sk.Over(sk.ZoneKey, 1, sk.Soft), sk.Over(sk.HostKey, 1, sk.Soft)},
 			want: []string{`Warning SoftSkewExceeded Exceeded maxSkew 1 over kubernetes.io/hostname: the skew is 2 with this pod in "b". ` +
 				`"a2" holds 0 and could not take it: 1 node(s) would exceed an earlier constraint by more.`}},
 	} {
@@ -340,7 +341,7 @@ func TestExceededEvent(t *testing.T) {
 			w := newWorld(t, "")
 			w.addNodes(tc.nodes...)
 			w.place(tc.placed)
-			pod := w.web(tc.constraints...)
+			pod := sk.Web(tc.constraints...)
 			w.plugin.PostBind(w.ctx, w.assume(pod, tc.chosen), pod, tc.chosen)
 			close(w.events.Events)
 			var got []string

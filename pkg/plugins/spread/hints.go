@@ -1,14 +1,18 @@
 package spread
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/util"
+
+	"evenkeel.dev/evenkeel/internal/placement/skew"
 )
 
 // EventsToRegister implements fwk.EnqueueExtensions. Cordons and time have no event; see retries.
@@ -47,13 +51,10 @@ func hint[T *v1.Pod | *v1.Node | *v1.PersistentVolumeClaim](mayHelp func(logger 
 	}
 }
 
-// afterPodChange reports whether another pod began or ceased to count. Either can help: a pod that
-// arrives in the emptiest domain raises the minimum. A dropped nomination arrives as a deletion.
-func (pl *Plugin) afterPodChange(_ klog.Logger, pod, before, after *v1.Pod) (bool, error) {
-	other := after
-	if other == nil {
-		other = before
-	}
+// afterPodChange reports whether another pod began or ceased to count. A dropped nomination arrives
+// as a deletion.
+func (pl *Plugin) afterPodChange(logger klog.Logger, pod, before, after *v1.Pod) (bool, error) {
+	other := cmp.Or(after, before)
 	if other == nil {
 		return true, nil
 	}
@@ -64,15 +65,8 @@ func (pl *Plugin) afterPodChange(_ klog.Logger, pod, before, after *v1.Pod) (boo
 		(before.DeletionTimestamp == nil) == (after.DeletionTimestamp == nil) {
 		return false, nil
 	}
-	constraints, err := pl.resolver.constraints(pod)
-	return slices.ContainsFunc(constraints, func(c constraint) bool {
-		g := group{namespace: pod.Namespace, selector: c.selector}
-		if after == nil {
-			// The last state of a deleted pod may be the first to show it terminating.
-			return g.selects(before.Labels)
-		}
-		return (before != nil && g.counts(before)) != g.counts(after)
-	}), err
+	waiting, err := pl.waitingPod(logger, pod)
+	return err == nil && waiting.constraints.AffectedByPod(before, after), err
 }
 
 // afterClaimChange reports whether one of the pod's claims was bound, which ends a wait and may
@@ -81,36 +75,32 @@ func afterClaimChange(_ klog.Logger, pod *v1.Pod, before, after *v1.PersistentVo
 	if after == nil || after.Namespace != pod.Namespace || after.Spec.VolumeName == "" || before != nil && before.Spec.VolumeName != "" {
 		return false, nil
 	}
-	return slices.ContainsFunc(pod.Spec.Volumes, func(volume v1.Volume) bool { return claimOf(pod, &volume) == after.Name }), nil
+	return slices.ContainsFunc(pod.Spec.Volumes, func(volume v1.Volume) bool { return skew.ClaimOf(pod, &volume) == after.Name }), nil
 }
 
-// afterNodeChange reports whether the node changed its domain or standing under any constraint.
+// afterNodeChange reports whether the node changed its domain, or how it counts, under any constraint.
 func (pl *Plugin) afterNodeChange(logger klog.Logger, pod *v1.Pod, before, after *v1.Node) (bool, error) {
-	constraints, err := pl.resolver.constraints(pod)
-	if err != nil {
-		return false, err
+	waiting, err := pl.waitingPod(logger, pod)
+	return err == nil && waiting.affectedByNode(before, after, time.Now()), err
+}
+
+// waitingPod is an unbound pod with its constraints parsed. Hints run under the queue's lock, for
+// every waiting pod at every event, so they use what the pod's last cycle parsed.
+type waitingPod struct {
+	pod            *v1.Pod
+	constraints    skew.Constraints
+	affectedByNode func(before, after *v1.Node, now time.Time) bool
+}
+
+func (pl *Plugin) newWaitingPod(logger klog.Logger, pod *v1.Pod, constraints skew.Constraints) *waitingPod {
+	return &waitingPod{pod, constraints, pl.planner.NodeTest(logger, pod, constraints)}
+}
+
+// waitingPod parses anew only for a pod without hard constraints, which waits just for a placeholder to leave.
+func (pl *Plugin) waitingPod(logger klog.Logger, pod *v1.Pod) (*waitingPod, error) {
+	if waiting := pl.retries.get(pod.UID); waiting != nil {
+		return waiting, nil
 	}
-	reach, err := newPodReach(logger, pod, pl.features.EnableTaintTolerationComparisonOperators)
-	if err != nil {
-		return false, err
-	}
-	type place struct {
-		labelled bool
-		domain   string
-		standing standing
-	}
-	return slices.ContainsFunc(constraints, func(c constraint) bool {
-		rule := domainRule{key: c.key, honorAffinity: c.honorAffinity, taints: c.taints, reach: reach}
-		placeOf := func(node *v1.Node) place {
-			if node == nil {
-				return place{}
-			}
-			domain, labelled := node.Labels[c.key]
-			if !labelled {
-				return place{}
-			}
-			return place{true, domain, rule.standing(node)}
-		}
-		return placeOf(before) != placeOf(after)
-	}), nil
+	constraints, err := pl.planner.Constraints(pod)
+	return pl.newWaitingPod(logger, pod, constraints), err
 }

@@ -1,6 +1,7 @@
 package spread
 
 import (
+	sk "evenkeel.dev/evenkeel/internal/placement/skew/skewtest"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -15,7 +16,7 @@ import (
 
 func TestPodHint(t *testing.T) {
 	w := newWorld(t, "")
-	waiting, sibling := w.web(over(zoneKey, 1, hard)), w.web()
+	waiting, sibling := sk.Web(sk.Over(sk.ZoneKey, 1, sk.Hard)), sk.Web()
 	sibling.Spec.NodeName = "a"
 	with := func(change func(*v1.Pod)) *v1.Pod {
 		pod := sibling.DeepCopy()
@@ -52,10 +53,10 @@ func TestPodHint(t *testing.T) {
 
 func TestNodeHint(t *testing.T) {
 	w := newWorld(t, "")
-	waiting := w.web(over(zoneKey, 1, hard))
+	waiting := sk.Web(sk.Over(sk.ZoneKey, 1, sk.Hard))
 	waiting.Spec.Tolerations = []v1.Toleration{{Key: "tolerated", Operator: v1.TolerationOpExists}}
-	waiting.Spec.NodeSelector = map[string]string{hostKey: "a"}
-	plain := node("a", "A")
+	waiting.Spec.NodeSelector = map[string]string{sk.HostKey: "a"}
+	plain := sk.Node("a", "A")
 
 	for _, tc := range []struct {
 		name          string
@@ -64,15 +65,15 @@ func TestNodeHint(t *testing.T) {
 	}{
 		{"a node joins", nil, plain, fwk.Queue},
 		{"a node leaves", plain, nil, fwk.Queue},
-		{"a node is tainted", plain, node("a", "A", tainted("gpu")), fwk.Queue},
-		{"a node is uncordoned", node("a", "A", cordoned), plain, fwk.Queue},
-		{"a node changes zone", plain, node("a", "B"), fwk.Queue},
-		{"a node gets a zone", node("a", ""), plain, fwk.Queue},
-		{"a node ceases to match the node selector", plain, node("a", "A", func(n *v1.Node) { n.Labels[hostKey] = "z" }), fwk.Queue},
-		{"a node without a zone joins", nil, node("a", ""), fwk.QueueSkip},
-		{"a node gets a tolerated taint", plain, node("a", "A", tainted("tolerated")), fwk.QueueSkip},
-		{"a node is signalled", plain, node("a", "A", tainted(wellknown.FullTaint)), fwk.QueueSkip},
-		{"a node gets another label", plain, node("a", "A", func(n *v1.Node) { n.Labels["x"] = "y" }), fwk.QueueSkip},
+		{"a node is tainted", plain, sk.Node("a", "A", sk.Tainted("gpu")), fwk.Queue},
+		{"a node is uncordoned", sk.Node("a", "A", sk.Cordoned), plain, fwk.Queue},
+		{"a node changes zone", plain, sk.Node("a", "B"), fwk.Queue},
+		{"a node gets a zone", sk.Node("a", ""), plain, fwk.Queue},
+		{"a node ceases to match the node selector", plain, sk.Node("a", "A", func(n *v1.Node) { n.Labels[sk.HostKey] = "z" }), fwk.Queue},
+		{"a node without a zone joins", nil, sk.Node("a", ""), fwk.QueueSkip},
+		{"a node gets a tolerated taint", plain, sk.Node("a", "A", sk.Tainted("tolerated")), fwk.QueueSkip},
+		{"a node is signalled", plain, sk.Node("a", "A", sk.Tainted(wellknown.FullTaint)), fwk.QueueSkip},
+		{"a node gets another label", plain, sk.Node("a", "A", func(n *v1.Node) { n.Labels["x"] = "y" }), fwk.QueueSkip},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			got, err := hint(w.plugin.afterNodeChange)(w.logger, waiting, tc.before, tc.after)
@@ -84,7 +85,7 @@ func TestNodeHint(t *testing.T) {
 
 func TestClaimHint(t *testing.T) {
 	w := newWorld(t, "")
-	waiting := w.web(over(zoneKey, 1, hard))
+	waiting := sk.Web(sk.Over(sk.ZoneKey, 1, sk.Hard))
 	w.claim(waiting, "data", nil)
 	claim := func(name, volume string) *v1.PersistentVolumeClaim {
 		return &v1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name}, Spec: v1.PersistentVolumeClaimSpec{VolumeName: volume}}
@@ -107,9 +108,9 @@ func TestClaimHint(t *testing.T) {
 
 func TestACordonRetriesUntilTheSnapshotShowsIt(t *testing.T) {
 	w := newWorld(t, "")
-	open := node("a", "A")
+	open := sk.Node("a", "A")
 	w.addNodes(open)
-	pod := w.web(over(zoneKey, 1, hard))
+	pod := sk.Web(sk.Over(sk.ZoneKey, 1, sk.Hard))
 	require.NoError(t, w.informers.Core().V1().Pods().Informer().GetStore().Add(pod))
 
 	w.begin(pod)
@@ -120,7 +121,7 @@ func TestACordonRetriesUntilTheSnapshotShowsIt(t *testing.T) {
 	w.begin(pod)
 	require.Len(t, w.queue.activated, 2, "this cycle's snapshot is behind")
 
-	w.cache.UpdateNode(w.logger, open, node("a", "A", cordoned))
+	w.cache.UpdateNode(w.logger, open, sk.Node("a", "A", sk.Cordoned))
 	w.begin(pod)
 	assert.Len(t, w.queue.activated, 2)
 }
@@ -128,7 +129,7 @@ func TestACordonRetriesUntilTheSnapshotShowsIt(t *testing.T) {
 func TestSignatures(t *testing.T) {
 	w := newWorld(t, "")
 	sign := func(change func(*v1.Pod)) fwk.PodSignature {
-		pod := w.web(over(zoneKey, 1, soft))
+		pod := sk.Web(sk.Over(sk.ZoneKey, 1, sk.Soft))
 		change(pod)
 		return w.framework.SignPod(w.ctx, pod)
 	}
@@ -142,7 +143,7 @@ func TestSignatures(t *testing.T) {
 	assert.Equal(t, replica, sign(func(pod *v1.Pod) { pod.Labels["index"] = "7" }))
 	for name, change := range map[string]func(*v1.Pod){
 		"namespace":  func(pod *v1.Pod) { pod.Namespace = "other" },
-		"revision":   func(pod *v1.Pod) { ofRevision("new", pod) },
+		"revision":   func(pod *v1.Pod) { sk.OfRevision("new", pod) },
 		"constraint": func(pod *v1.Pod) { pod.Spec.TopologySpreadConstraints[0].MaxSkew = 2 },
 		"opt-out":    optOut,
 	} {

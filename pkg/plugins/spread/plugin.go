@@ -2,9 +2,8 @@
 // domains that honour taints, ScheduleAnyway constraints that hold whenever they can, and
 // rollouts and scale-downs that end even.
 //
-// A cycle resolves the pod's constraints (constraints.go), takes their counts from an index of the
-// snapshot (index.go), and turns them into terms (terms.go). Hard terms filter. Soft terms rank the
-// nodes in tiers, and a probe finds the best tier that has a feasible node (probe.go).
+// Package skew has the rules. PreFilter makes the pod a skew.Plan, whose hard constraints filter, and
+// whose soft ones are tiers in the order of preference.
 package spread
 
 import (
@@ -12,18 +11,27 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	utilfeature "k8s.io/apiserver/pkg/util/feature"
+	"k8s.io/client-go/informers"
+	appslisters "k8s.io/client-go/listers/apps/v1"
 	fwk "k8s.io/kube-scheduler/framework"
-	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/feature"
-	"k8s.io/utils/lru"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/helper"
 
+	"evenkeel.dev/evenkeel/internal/placement/skew"
+	"evenkeel.dev/evenkeel/internal/scheduler/nominated"
+	"evenkeel.dev/evenkeel/internal/scheduler/optional"
+	"evenkeel.dev/evenkeel/internal/scheduler/pluginset"
+	"evenkeel.dev/evenkeel/internal/scheduler/preference"
+	"evenkeel.dev/evenkeel/internal/scheduler/upstream"
 	"evenkeel.dev/evenkeel/pkg/plugins/spread/internal/deletioncost"
 )
 
 // Name is the plugin's name in the registry and in scheduler configurations.
-const Name = "TaintAwareSpread"
+const Name = pluginset.Spread
 
 var (
 	_ fwk.PreFilterPlugin     = &Plugin{}
@@ -42,24 +50,16 @@ var (
 
 // Plugin is TaintAwareSpread.
 type Plugin struct {
-	handle   fwk.Handle
-	args     Args
-	features feature.Features
-	resolver resolver
-	volumes  volumes
-	rollouts rollouts
-
-	// index and probeStart belong to the scheduling goroutine.
-	index      *index
-	probeStart int
+	handle  fwk.Handle
+	args    Args
+	planner skew.Planner
+	order   preference.Order
 
 	// costs is nil if deletionCost is off.
-	costs    *deletioncost.Ranker
-	nominees *nominees
-	retries  *retries
-	warnings *autoscalerWarnings
-	// lostWitnesses counts, by pod UID, the cycles that failed although the probe had found a node.
-	lostWitnesses *lru.Cache
+	costs     *deletioncost.Ranker
+	nominated *nominated.Tracker
+	retries   *retries
+	warnings  *autoscalerWarnings
 
 	staleHintsDropped atomic.Bool
 }
@@ -72,21 +72,12 @@ func New(ctx context.Context, obj runtime.Object, handle fwk.Handle) (fwk.Plugin
 	}
 	registerMetrics(handle.ProfileName())
 
-	pl := &Plugin{
-		handle:        handle,
-		args:          args,
-		features:      feature.NewSchedulerFeaturesFromGates(utilfeature.DefaultFeatureGate),
-		volumes:       newVolumes(handle.SharedInformerFactory()),
-		index:         newIndex(),
-		lostWitnesses: lru.New(1024),
-	}
-	pl.resolver = newResolver(args, pl.features, handle.SharedInformerFactory())
-	if args.PerRevision {
-		pl.rollouts = newRollouts(handle.SharedInformerFactory())
-	}
-
+	pl := &Plugin{handle: handle, args: args, planner: newPlanner(args, handle.SharedInformerFactory())}
 	var err error
-	if pl.nominees, err = watchNominees(handle); err != nil {
+	if pl.order, err = preference.NewOrder(ctx, handle); err != nil {
+		return nil, err
+	}
+	if pl.nominated, err = nominated.NewTracker(handle); err != nil {
 		return nil, fmt.Errorf("watching nominated pods: %w", err)
 	}
 	if pl.retries, err = newRetries(ctx, handle); err != nil {
@@ -101,6 +92,32 @@ func New(ctx context.Context, obj runtime.Object, handle fwk.Handle) (fwk.Plugin
 		return nil, fmt.Errorf("watching pods for autoscaler warnings: %w", err)
 	}
 	return pl, nil
+}
+
+// newPlanner asks only for the informers that the args need.
+func newPlanner(args Args, factory informers.SharedInformerFactory) skew.Planner {
+	core, apps := factory.Core().V1(), factory.Apps().V1()
+	p := skew.Planner{
+		Resolver: skew.Resolver{Settings: args.settings(), Features: upstream.Features()},
+		Volumes: skew.Volumes{
+			Claims: core.PersistentVolumeClaims().Lister(), Volumes: core.PersistentVolumes().Lister(), Classes: factory.Storage().V1().StorageClasses().Lister(),
+		},
+		OutageWait: args.OutageWait.Duration, ClaimWait: args.ClaimWait.Duration, Packing: args.Packing,
+	}
+	if args.PerRevision {
+		p.Rollouts = skew.Rollouts{ReplicaSets: apps.ReplicaSets().Lister(), Deployments: appslisters.NewDeploymentLister(optional.Deployments(factory).GetIndexer())}
+	}
+	if args.DefaultingType == config.SystemDefaulting {
+		p.SystemDefaults, p.DefaultConstraints = true, upstream.SystemDefaultConstraints
+	}
+	if len(p.DefaultConstraints) > 0 {
+		services, controllers := core.Services().Lister(), core.ReplicationControllers().Lister()
+		replicaSets, statefulSets := apps.ReplicaSets().Lister(), apps.StatefulSets().Lister()
+		p.DefaultSelector = func(pod *v1.Pod) labels.Selector {
+			return helper.DefaultSelector(pod, services, controllers, replicaSets, statefulSets)
+		}
+	}
+	return p
 }
 
 // Name implements fwk.Plugin.

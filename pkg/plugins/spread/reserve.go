@@ -2,11 +2,14 @@ package spread
 
 import (
 	"context"
+	"sync"
 
 	v1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"evenkeel.dev/evenkeel/internal/placement/scaledown"
+	"evenkeel.dev/evenkeel/internal/placement/skew"
+	"evenkeel.dev/evenkeel/internal/scheduler/preference"
 )
 
 const outcomeKey fwk.StateKey = Name + "/outcome"
@@ -34,10 +37,10 @@ func (pl *Plugin) Reserve(_ context.Context, cs fwk.CycleState, pod *v1.Pod, nod
 	if pl.costs != nil {
 		o.rank = pl.costs.Reserve(pod, nodeName)
 	}
-	if s := stateOf(cs); s != nil && s.cycle != nil {
-		if node := s.cycle.index.byName[nodeName]; node != nil {
-			o.exceeded = s.explainExcess(node)
-		}
+	preference.Log(cs, nodeName)
+	// Only a search that ran can have settled for an excess.
+	if plan := skew.PlanOf(cs); plan.Constrained() && preference.Searched(cs) {
+		o.exceeded = plan.ExplainExcess(nodeName, sync.OnceValue(func() map[string]*fwk.Status { return preference.Refusals(cs) }))
 	}
 	if o != (outcome{}) {
 		cs.Write(outcomeKey, o)

@@ -2,6 +2,7 @@ package spread
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -9,114 +10,125 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	corelisters "k8s.io/client-go/listers/core/v1"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
+
+	"evenkeel.dev/evenkeel/internal/scheduler/podwatch"
 )
 
-// retries has waiting pods tried again after two changes for which the framework has no event: a
-// cordon, and the end of a wait for a domain. Either can take a domain out and raise the minimum.
+// retries remembers the unbound pods that have hard constraints. It has them tried again after two
+// changes for which the framework has no event: a cordon, and the end of a wait for a domain. Either
+// can take a domain out and raise the minimum.
 type retries struct {
-	logger    klog.Logger
-	activator fwk.PodActivator
-	pods      corelisters.PodLister
+	logger klog.Logger
+	handle fwk.Handle
+	pods   corelisters.PodLister
 
-	mu sync.Mutex
-	// waiting are the unbound pods, by UID, whose hard constraints a cordon may ease.
-	waiting map[string]*v1.Pod
-	// timers are those of the unbound pods, by UID, that wait for a domain.
-	timers map[types.UID]*time.Timer
+	mu      sync.Mutex
+	waiting map[types.UID]*retry
 	// unseen are the cordoned nodes that no snapshot has yet shown as such.
 	unseen sets.Set[string]
 }
 
+type retry struct {
+	*waitingPod
+	// onCordon is true until a cordon has had the pod retried.
+	onCordon bool
+	// timer is nil unless the pod waits for a domain.
+	timer *time.Timer
+}
+
 func newRetries(ctx context.Context, handle fwk.Handle) (*retries, error) {
 	core := handle.SharedInformerFactory().Core().V1()
-	w := &retries{
-		logger:    klog.FromContext(ctx),
-		timers:    map[types.UID]*time.Timer{},
-		activator: handle,
-		pods:      core.Pods().Lister(),
-		waiting:   map[string]*v1.Pod{},
-		unseen:    sets.New[string](),
-	}
+	r := &retries{logger: klog.FromContext(ctx), handle: handle, pods: core.Pods().Lister(), waiting: map[types.UID]*retry{}, unseen: sets.New[string]()}
 	context.AfterFunc(ctx, func() {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		for uid := range w.timers {
-			w.stopTimer(uid)
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		for uid := range r.waiting {
+			r.forget(uid)
 		}
 	})
-	if err := onPodChange(handle, func(pod *v1.Pod, waiting bool) {
-		if !waiting {
-			w.mu.Lock()
-			defer w.mu.Unlock()
-			delete(w.waiting, string(pod.UID))
-			w.stopTimer(pod.UID)
-		}
-	}); err != nil {
-		return nil, err
-	}
-	_, err := core.Nodes().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
-		UpdateFunc: func(old, obj any) {
-			if node := obj.(*v1.Node); node.Spec.Unschedulable != old.(*v1.Node).Spec.Unschedulable {
-				w.setCordon(node.Name, node.Spec.Unschedulable)
+	return r, errors.Join(
+		podwatch.OnPending(handle, func(pod *v1.Pod, pending bool) {
+			if !pending {
+				r.mu.Lock()
+				defer r.mu.Unlock()
+				r.forget(pod.UID)
 			}
-		},
-		DeleteFunc: func(obj any) {
-			if name, err := cache.DeletionHandlingMetaNamespaceKeyFunc(obj); err == nil {
-				w.setCordon(name, false)
+		}),
+		podwatch.OnChange(core.Nodes().Informer(), func(before, after *v1.Node) {
+			switch {
+			case before == nil:
+			case after == nil:
+				r.setCordon(before.Name, false)
+			case before.Spec.Unschedulable != after.Spec.Unschedulable:
+				r.setCordon(after.Name, after.Spec.Unschedulable)
 			}
-		},
-	})
-	return w, err
+		}),
+	)
 }
 
-func (w *retries) setCordon(node string, cordoned bool) {
-	var wake map[string]*v1.Pod
-	w.mu.Lock()
+func (r *retries) setCordon(node string, cordoned bool) {
+	wake := map[string]*v1.Pod{}
+	r.mu.Lock()
 	if cordoned {
-		w.unseen.Insert(node)
-		wake, w.waiting = w.waiting, map[string]*v1.Pod{}
+		r.unseen.Insert(node)
+		for uid, w := range r.waiting {
+			if w.onCordon {
+				wake[string(uid)], w.onCordon = w.pod, false
+			}
+		}
 	} else {
-		w.unseen.Delete(node)
+		r.unseen.Delete(node)
 	}
-	w.mu.Unlock()
+	r.mu.Unlock()
+	// Hints take r.mu under the queue's lock, so the queue must not be called under r.mu.
 	if len(wake) > 0 {
-		w.activator.Activate(w.logger, wake)
+		r.handle.Activate(r.logger, wake)
 	}
 }
 
-// stopTimer needs the lock.
-func (w *retries) stopTimer(pod types.UID) {
-	if timer := w.timers[pod]; timer != nil {
-		timer.Stop()
-		delete(w.timers, pod)
+// forget needs the lock.
+func (r *retries) forget(pod types.UID) {
+	if w := r.waiting[pod]; w != nil && w.timer != nil {
+		w.timer.Stop()
 	}
+	delete(r.waiting, pod)
+}
+
+// get returns nil for a pod that is not being watched.
+func (r *retries) get(pod types.UID) *waitingPod {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if w := r.waiting[pod]; w != nil {
+		return w.waitingPod
+	}
+	return nil
 }
 
 // watch retries the pod at the next cordon, and at the given time unless that is zero. The cordon
 // handler can run before the scheduler's own, so if the cycle's snapshot lacks a cordon that has
 // already been announced, watch asks for a retry at once; that has no effect on a cycle that succeeds.
-func (w *retries) watch(pod *v1.Pod, ix *index, at time.Time) {
-	retry := func() { w.activator.Activate(w.logger, map[string]*v1.Pod{string(pod.UID): pod}) }
-	w.mu.Lock()
-	w.stopTimer(pod.UID)
+func (r *retries) watch(waiting *waitingPod, at time.Time) {
+	pod, w := waiting.pod, &retry{waitingPod: waiting, onCordon: waiting.constraints.HeedOutages()}
+	activate := func() { r.handle.Activate(r.logger, map[string]*v1.Pod{string(pod.UID): pod}) }
+	r.mu.Lock()
+	r.forget(pod.UID)
 	// A pod that is gone from the store may have had its last event, which would leave it here.
-	if current, err := w.pods.Pods(pod.Namespace).Get(pod.Name); err == nil && current.UID == pod.UID && current.Spec.NodeName == "" {
-		w.waiting[string(pod.UID)] = pod
+	if current, err := r.pods.Pods(pod.Namespace).Get(pod.Name); err == nil && current.UID == pod.UID && current.Spec.NodeName == "" {
+		r.waiting[pod.UID] = w
 		if !at.IsZero() {
-			w.timers[pod.UID] = time.AfterFunc(time.Until(at), retry)
+			w.timer = time.AfterFunc(time.Until(at), activate)
 		}
 	}
-	for name := range w.unseen {
-		if entry := ix.byName[name]; entry != nil && entry.node.Spec.Unschedulable {
-			w.unseen.Delete(name)
+	for name := range r.unseen {
+		if node, err := r.handle.SnapshotSharedLister().NodeInfos().Get(name); err == nil && node.Node().Spec.Unschedulable {
+			r.unseen.Delete(name)
 		}
 	}
-	behind := w.unseen.Len() > 0
-	w.mu.Unlock()
+	behind := w.onCordon && r.unseen.Len() > 0
+	r.mu.Unlock()
 	if behind {
-		retry()
+		activate()
 	}
 }

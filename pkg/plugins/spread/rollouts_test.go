@@ -1,6 +1,7 @@
 package spread
 
 import (
+	sk "evenkeel.dev/evenkeel/internal/placement/skew/skewtest"
 	"strings"
 	"testing"
 
@@ -24,7 +25,7 @@ func TestPerRevision(t *testing.T) {
 		}
 	}
 	const going, failed = deploymentutil.ReplicaSetUpdatedReason, deploymentutil.TimedOutReason
-	softly := over(zoneKey, 1, soft)
+	softly := sk.Over(sk.ZoneKey, 1, sk.Soft)
 
 	for _, tc := range []struct {
 		name, args              string
@@ -41,14 +42,14 @@ func TestPerRevision(t *testing.T) {
 		{name: "so do a failed one's", old: "c c c", new: "a b", constraint: softly, deployment: web("2", false, failed), want: "a b"},
 		{name: "an earlier rollout's failure is not this one's", old: "c c c", new: "a b", constraint: softly, deployment: web("1", false, failed), want: "c"},
 		{name: "a pod of an older revision counts all", old: "c c c", new: "a b", constraint: softly, deployment: web("3", false, going), want: "a b"},
-		{name: "hard holds as written", old: "c c", new: "a b", constraint: over(zoneKey, 1, hard), want: "a b"},
-		{name: "hard prefers the revision's emptiest domain", old: "c", new: "a b", constraint: over(zoneKey, 1, hard), want: "c"},
-		{name: "matchLabelKeys turns it off", old: "c c c", new: "a b", constraint: over(zoneKey, 1, soft, byOtherKey), want: "a b"},
+		{name: "hard holds as written", old: "c c", new: "a b", constraint: sk.Over(sk.ZoneKey, 1, sk.Hard), want: "a b"},
+		{name: "hard prefers the revision's emptiest domain", old: "c", new: "a b", constraint: sk.Over(sk.ZoneKey, 1, sk.Hard), want: "c"},
+		{name: "matchLabelKeys turns it off", old: "c c c", new: "a b", constraint: sk.Over(sk.ZoneKey, 1, sk.Soft, byOtherKey), want: "a b"},
 		{name: "the arg turns it off", args: "perRevision: false", old: "c c c", new: "a b", constraint: softly, want: "a b"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			w := newWorld(t, tc.args)
-			w.addNodes(node("a", "A"), node("b", "B"), node("c", "C"))
+			w.addNodes(sk.Node("a", "A"), sk.Node("b", "B"), sk.Node("c", "C"))
 			apps := w.informers.Apps().V1()
 			w.store(apps.ReplicaSets().Informer(), &appsv1.ReplicaSet{ObjectMeta: revision("web-new", "2")})
 			if tc.deployment != nil {
@@ -56,10 +57,10 @@ func TestPerRevision(t *testing.T) {
 			}
 			for _, set := range []struct{ deployment, hash, nodes string }{{"web", "old", tc.old}, {"web", "new", tc.new}, {"web-canary", "other", tc.sibling}} {
 				for name := range strings.FieldsSeq(set.nodes) {
-					w.bind(ofDeployment(set.deployment, set.hash, w.web()), name)
+					w.bind(sk.OfDeployment(set.deployment, set.hash, sk.Web()), name)
 				}
 			}
-			w.requireFeasible(ofRevision("new", w.web(tc.constraint)), tc.want)
+			w.requireFeasible(sk.OfRevision("new", sk.Web(tc.constraint)), tc.want)
 		})
 	}
 }

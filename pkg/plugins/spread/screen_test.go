@@ -1,6 +1,7 @@
 package spread
 
 import (
+	sk "evenkeel.dev/evenkeel/internal/placement/skew/skewtest"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -14,15 +15,15 @@ func TestScreen(t *testing.T) {
 		nodes []*v1.Node
 		want  []string
 	}{
-		{"refuses the worse tiers", []*v1.Node{node("a", "A"), node("b", "B"), node("c", "C")}, []string{"a", "b"}},
-		{"spares the best tier that has room", []*v1.Node{node("a", "A"), node("b", "B"), node("c", "C", roomFor(0))}, []string{"a"}},
-		{"leaves a failing cycle its true reasons", []*v1.Node{node("a", "A", roomFor(2)), node("b", "B", roomFor(1)), node("c", "C", roomFor(0))}, nil},
+		{"refuses the worse tiers", []*v1.Node{sk.Node("a", "A"), sk.Node("b", "B"), sk.Node("c", "C")}, []string{"a", "b"}},
+		{"spares the best tier that has room", []*v1.Node{sk.Node("a", "A"), sk.Node("b", "B"), sk.Node("c", "C", sk.RoomFor(0))}, []string{"a"}},
+		{"leaves a failing cycle its true reasons", []*v1.Node{sk.Node("a", "A", sk.RoomFor(2)), sk.Node("b", "B", sk.RoomFor(1)), sk.Node("c", "C", sk.RoomFor(0))}, nil},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			w := newWorld(t, "{}")
 			w.addNodes(tc.nodes...)
 			w.place("a a b")
-			pod := w.web(over(zoneKey, 1, soft))
+			pod := sk.Web(sk.Over(sk.ZoneKey, 1, sk.Soft))
 			cs := w.begin(pod)
 			screen := Screen(cs)
 			refused := func() (names []string) {
@@ -33,7 +34,7 @@ func TestScreen(t *testing.T) {
 				}
 				return names
 			}
-			assert.Empty(t, refused(), "before Filter has found a witness")
+			assert.Empty(t, refused(), "before Filter has searched")
 			feasible := w.feasible(cs, pod)
 			assert.Equal(t, tc.want, refused())
 			for _, name := range feasible {

@@ -11,6 +11,8 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"evenkeel.dev/evenkeel/internal/placement/skew"
+	sk "evenkeel.dev/evenkeel/internal/placement/skew/skewtest"
 	"evenkeel.dev/evenkeel/internal/placement/topology"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
@@ -52,44 +54,44 @@ func TestDomainsThatAreWaitedFor(t *testing.T) {
 		change     func(*world, *v1.Pod)
 		waits      bool
 	}{
-		{name: "a new node that is not ready", third: changes{fresh, tainted(v1.TaintNodeNotReady)}, waits: true},
-		{name: "a new node with start-up taints", third: changes{fresh, tainted("node.cilium.io/agent-not-ready"), tainted("readiness.k8s.io/gpu")}, waits: true},
-		{name: "but not by a pod of five minutes", third: changes{fresh, tainted(v1.TaintNodeNotReady)}, age: joinWait},
-		{name: "nor an old node that is not ready", third: changes{aged(topology.NewFor), tainted(v1.TaintNodeNotReady)}},
-		{name: "nor a new node that is unreachable too", third: changes{fresh, tainted(v1.TaintNodeNotReady), tainted(v1.TaintNodeUnreachable)}},
-		{name: "nor a new node that is cordoned too", third: changes{fresh, tainted(v1.TaintNodeNotReady), cordoned}},
-		{name: "nor a new control plane", third: changes{fresh, tainted(v1.TaintNodeNotReady), tainted("master")}, change: newClaim},
-		{name: "a soft constraint never waits", third: changes{fresh, tainted(v1.TaintNodeNotReady)},
-			change: func(_ *world, pod *v1.Pod) { pod.Spec.TopologySpreadConstraints[0].WhenUnsatisfiable = soft }},
-		{name: "an explicit Honor never waits", third: changes{fresh, tainted(v1.TaintNodeNotReady)},
-			change: func(_ *world, pod *v1.Pod) { pod.Spec.TopologySpreadConstraints[0].NodeTaintsPolicy = honorPolicy }},
-		{name: "the admission policy's Honor waits", third: changes{fresh, tainted(v1.TaintNodeNotReady)}, waits: true,
+		{name: "a new node that is not ready", third: changes{fresh, sk.Tainted(v1.TaintNodeNotReady)}, waits: true},
+		{name: "a new node with start-up taints", third: changes{fresh, sk.Tainted("node.cilium.io/agent-not-ready"), sk.Tainted("readiness.k8s.io/gpu")}, waits: true},
+		{name: "but not by a pod of five minutes", third: changes{fresh, sk.Tainted(v1.TaintNodeNotReady)}, age: 5 * time.Minute},
+		{name: "nor an old node that is not ready", third: changes{aged(topology.NewFor), sk.Tainted(v1.TaintNodeNotReady)}},
+		{name: "nor a new node that is unreachable too", third: changes{fresh, sk.Tainted(v1.TaintNodeNotReady), sk.Tainted(v1.TaintNodeUnreachable)}},
+		{name: "nor a new node that is cordoned too", third: changes{fresh, sk.Tainted(v1.TaintNodeNotReady), sk.Cordoned}},
+		{name: "nor a new control plane", third: changes{fresh, sk.Tainted(v1.TaintNodeNotReady), sk.Tainted("master")}, change: newClaim},
+		{name: "a soft constraint never waits", third: changes{fresh, sk.Tainted(v1.TaintNodeNotReady)},
+			change: func(_ *world, pod *v1.Pod) { pod.Spec.TopologySpreadConstraints[0].WhenUnsatisfiable = sk.Soft }},
+		{name: "an explicit Honor never waits", third: changes{fresh, sk.Tainted(v1.TaintNodeNotReady)},
+			change: func(_ *world, pod *v1.Pod) { pod.Spec.TopologySpreadConstraints[0].NodeTaintsPolicy = sk.Honor }},
+		{name: "the admission policy's Honor waits", third: changes{fresh, sk.Tainted(v1.TaintNodeNotReady)}, waits: true,
 			change: func(_ *world, pod *v1.Pod) {
-				pod.Spec.TopologySpreadConstraints[0].NodeTaintsPolicy = honorPolicy
+				pod.Spec.TopologySpreadConstraints[0].NodeTaintsPolicy = sk.Honor
 				annotated(wellknown.DefaultedTaintsPolicyAnnotation, "0")(pod)
 			}},
 
-		{name: "no outage by default", third: changes{cordoned}},
-		{name: "not even for a pod from a clock that is ahead", third: changes{cordoned}, age: -time.Minute},
-		{name: "a cordon under outageWait", args: "outageWait: 10m", third: changes{cordoned}, age: 9 * time.Minute, waits: true},
-		{name: "an autoscaler's drain under outageWait", args: "outageWait: 10m", third: changes{tainted("karpenter.sh/disrupted")}, waits: true},
-		{name: "but not past it", args: "outageWait: 10m", third: changes{cordoned}, age: 10 * time.Minute},
+		{name: "no outage by default", third: changes{sk.Cordoned}},
+		{name: "not even for a pod from a clock that is ahead", third: changes{sk.Cordoned}, age: -time.Minute},
+		{name: "a cordon under outageWait", args: "outageWait: 10m", third: changes{sk.Cordoned}, age: 9 * time.Minute, waits: true},
+		{name: "an autoscaler's drain under outageWait", args: "outageWait: 10m", third: changes{sk.Tainted("karpenter.sh/disrupted")}, waits: true},
+		{name: "but not past it", args: "outageWait: 10m", third: changes{sk.Cordoned}, age: 10 * time.Minute},
 
-		{name: "a cordon, for a new claim", third: changes{cordoned}, age: 59 * time.Minute, change: newClaim, waits: true},
-		{name: "a slow start-up, for a new claim", third: changes{aged(time.Hour), tainted("karpenter.sh/unregistered")}, change: newClaim, waits: true},
-		{name: "but not past claimWait", third: changes{cordoned}, age: time.Hour, change: newClaim},
-		{name: "nor with claimWait off", args: "claimWait: 0s", third: changes{cordoned}, change: newClaim},
-		{name: "nor for a bound claim", third: changes{cordoned}, change: func(w *world, pod *v1.Pod) { w.claim(pod, "data", &v1.PersistentVolume{}) }},
-		{name: "nor for an ephemeral one", third: changes{cordoned}, change: func(w *world, pod *v1.Pod) {
+		{name: "a cordon, for a new claim", third: changes{sk.Cordoned}, age: 59 * time.Minute, change: newClaim, waits: true},
+		{name: "a slow start-up, for a new claim", third: changes{aged(time.Hour), sk.Tainted("karpenter.sh/unregistered")}, change: newClaim, waits: true},
+		{name: "but not past claimWait", third: changes{sk.Cordoned}, age: time.Hour, change: newClaim},
+		{name: "nor with claimWait off", args: "claimWait: 0s", third: changes{sk.Cordoned}, change: newClaim},
+		{name: "nor for a bound claim", third: changes{sk.Cordoned}, change: func(w *world, pod *v1.Pod) { w.claim(pod, "data", &v1.PersistentVolume{}) }},
+		{name: "nor for an ephemeral one", third: changes{sk.Cordoned}, change: func(w *world, pod *v1.Pod) {
 			w.claim(pod, pod.Name+"-scratch", nil)
 			pod.Spec.Volumes[0] = v1.Volume{Name: "scratch", VolumeSource: v1.VolumeSource{Ephemeral: &v1.EphemeralVolumeSource{}}}
 		}},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			w := newWorld(t, tc.args)
-			w.addNodes(node("a", "A"), node("b", "B"), node("c", "C", tc.third...))
+			w.addNodes(sk.Node("a", "A"), sk.Node("b", "B"), sk.Node("c", "C", tc.third...))
 			w.place("a b")
-			pod := w.web(over(zoneKey, 1, hard))
+			pod := sk.Web(sk.Over(sk.ZoneKey, 1, sk.Hard))
 			pod.CreationTimestamp = ago(tc.age)
 			if tc.change != nil {
 				tc.change(w, pod)
@@ -101,17 +103,17 @@ func TestDomainsThatAreWaitedFor(t *testing.T) {
 			}
 			assert.Empty(t, w.feasible(cs, pod))
 			_, status := w.plugin.PostFilter(w.ctx, cs, pod, nil)
-			assert.Contains(t, status.Message(), "waiting for "+zoneKey+"=C: its nodes are")
-			assert.NotEmpty(t, Readings(cs)[0].Domains["C"].Awaited)
+			assert.Contains(t, status.Message(), "waiting for "+sk.ZoneKey+"=C: its nodes are")
+			assert.NotEmpty(t, skew.PlanOf(cs).Readings()[0].Domains["C"].Awaited)
 		})
 	}
 }
 
 func TestAWaitThatKeepsThePodFromNothingIsNotBlamed(t *testing.T) {
 	w := newWorld(t, "outageWait: 1h")
-	w.addNodes(node("a", "A"), node("b", "B", roomFor(0)), node("c", "C", cordoned))
+	w.addNodes(sk.Node("a", "A"), sk.Node("b", "B", sk.RoomFor(0)), sk.Node("c", "C", sk.Cordoned))
 	w.place("a")
-	pod := w.web(over(zoneKey, 1, hard))
+	pod := sk.Web(sk.Over(sk.ZoneKey, 1, sk.Hard))
 	pod.CreationTimestamp = ago(0)
 	cs := w.begin(pod)
 	require.Empty(t, w.feasible(cs, pod))
@@ -126,16 +128,16 @@ func TestAPodIsRetriedWhenItsWaitEnds(t *testing.T) {
 		taint      string
 		after      time.Duration
 	}{
-		{name: "the pod's five minutes", taint: v1.TaintNodeNotReady, after: joinWait},
+		{name: "the pod's five minutes", taint: v1.TaintNodeNotReady, after: 5 * time.Minute},
 		{name: "the node is no longer new", taint: v1.TaintNodeNotReady, nodeAge: topology.NewFor - time.Minute, after: time.Minute},
 		{name: "outageWait", args: "outageWait: 30s", taint: v1.TaintNodeUnreachable, after: 30 * time.Second},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				w := newWorld(t, tc.args)
-				w.addNodes(node("a", "A"), node("c", "C", aged(tc.nodeAge), tainted(tc.taint)))
+				w.addNodes(sk.Node("a", "A"), sk.Node("c", "C", aged(tc.nodeAge), sk.Tainted(tc.taint)))
 				w.place("a")
-				pod := w.web(over(zoneKey, 1, hard))
+				pod := sk.Web(sk.Over(sk.ZoneKey, 1, sk.Hard))
 				pod.CreationTimestamp = ago(0)
 				w.store(w.informers.Core().V1().Pods().Informer(), pod)
 				// A second attempt must not leave a second timer.
@@ -158,7 +160,7 @@ func TestAPodCanReturnToItsData(t *testing.T) {
 			NodeSelectorTerms: []v1.NodeSelectorTerm{{MatchExpressions: []v1.NodeSelectorRequirement{{Key: key, Operator: v1.NodeSelectorOpIn, Values: values}}}},
 		}}}}
 	}
-	byZone, byHost := over(zoneKey, 1, hard), over(hostKey, 1, hard)
+	byZone, byHost := sk.Over(sk.ZoneKey, 1, sk.Hard), sk.Over(sk.HostKey, 1, sk.Hard)
 	// The world has no volume plugin, so every node that the constraints allow is feasible.
 	const all = "a b1 b2 c"
 	for _, tc := range []struct {
@@ -167,22 +169,22 @@ func TestAPodCanReturnToItsData(t *testing.T) {
 		constraints constraints
 		want        string
 	}{
-		{"a zonal volume", []*v1.PersistentVolume{in(zoneKey, "B")}, constraints{byZone}, all},
-		{"with too few domains", []*v1.PersistentVolume{in(zoneKey, "B")}, constraints{over(zoneKey, 1, hard, minDomains(4))}, all},
-		{"under a soft constraint", []*v1.PersistentVolume{in(zoneKey, "B")}, constraints{over(zoneKey, 1, soft)}, all},
-		{"a zone named by a label", []*v1.PersistentVolume{{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{zoneKey: "B"}}}}, constraints{byZone}, all},
-		{"a local volume, by zone and host", []*v1.PersistentVolume{in(hostKey, "b1")}, constraints{byZone, byHost}, all},
-		{"two volumes that have one zone in common", []*v1.PersistentVolume{in(zoneKey, "A", "B"), in(zoneKey, "B", "C")}, constraints{byZone}, all},
-		{"a zonal volume still spreads by host", []*v1.PersistentVolume{in(zoneKey, "B")}, constraints{byZone, byHost}, "b2 c"},
-		{"a regional volume still spreads by zone", []*v1.PersistentVolume{in(zoneKey, "B", "C")}, constraints{byZone}, "c"},
+		{"a zonal volume", []*v1.PersistentVolume{in(sk.ZoneKey, "B")}, constraints{byZone}, all},
+		{"with too few domains", []*v1.PersistentVolume{in(sk.ZoneKey, "B")}, constraints{sk.Over(sk.ZoneKey, 1, sk.Hard, sk.MinDomains(4))}, all},
+		{"under a soft constraint", []*v1.PersistentVolume{in(sk.ZoneKey, "B")}, constraints{sk.Over(sk.ZoneKey, 1, sk.Soft)}, all},
+		{"a zone named by a label", []*v1.PersistentVolume{{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{sk.ZoneKey: "B"}}}}, constraints{byZone}, all},
+		{"a local volume, by zone and host", []*v1.PersistentVolume{in(sk.HostKey, "b1")}, constraints{byZone, byHost}, all},
+		{"two volumes that have one zone in common", []*v1.PersistentVolume{in(sk.ZoneKey, "A", "B"), in(sk.ZoneKey, "B", "C")}, constraints{byZone}, all},
+		{"a zonal volume still spreads by host", []*v1.PersistentVolume{in(sk.ZoneKey, "B")}, constraints{byZone, byHost}, "b2 c"},
+		{"a regional volume still spreads by zone", []*v1.PersistentVolume{in(sk.ZoneKey, "B", "C")}, constraints{byZone}, "c"},
 		{"so does one that all nodes reach", []*v1.PersistentVolume{{}}, constraints{byZone}, "c"},
-		{"an explicit policy holds", []*v1.PersistentVolume{in(zoneKey, "B")}, constraints{over(zoneKey, 1, hard, taintsPolicy(v1.NodeInclusionPolicyHonor))}, "c"},
+		{"an explicit policy holds", []*v1.PersistentVolume{in(sk.ZoneKey, "B")}, constraints{sk.Over(sk.ZoneKey, 1, sk.Hard, sk.TaintsPolicy(v1.NodeInclusionPolicyHonor))}, "c"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			w := newWorld(t, "")
-			w.addNodes(node("a", "A"), node("b1", "B"), node("b2", "B"), node("c", "C"))
+			w.addNodes(sk.Node("a", "A"), sk.Node("b1", "B"), sk.Node("b2", "B"), sk.Node("c", "C"))
 			w.place("a b1")
-			pod := w.web(tc.constraints...)
+			pod := sk.Web(tc.constraints...)
 			for i, volume := range tc.volumes {
 				w.claim(pod, string(rune('m'+i)), volume)
 			}

@@ -10,11 +10,9 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/require"
-	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/client-go/tools/cache"
@@ -28,15 +26,9 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 	schedmetrics "k8s.io/kubernetes/pkg/scheduler/metrics"
-	st "k8s.io/kubernetes/pkg/scheduler/testing"
 	"k8s.io/utils/ptr"
-)
 
-const (
-	zoneKey = v1.LabelTopologyZone
-	hostKey = v1.LabelHostname
-	hard    = v1.DoNotSchedule
-	soft    = v1.ScheduleAnyway
+	sk "evenkeel.dev/evenkeel/internal/placement/skew/skewtest"
 )
 
 // world is the plugin in a real framework, over the scheduler's own cache and snapshot, beside the
@@ -53,7 +45,6 @@ type world struct {
 	events    *events.FakeRecorder
 	framework framework.Framework
 	plugin    *Plugin
-	serial    int
 }
 
 // fakeQueue is the nominator, and records activations.
@@ -130,72 +121,6 @@ func newWorld(t testing.TB, args string, extenders ...fwk.Extender) *world {
 	return w
 }
 
-// node builds a node with room for 100 pods. A zone of "" leaves the label out.
-func node(name, zone string, changes ...func(*v1.Node)) *v1.Node {
-	n := st.MakeNode().Name(name).Label(hostKey, name).Capacity(map[v1.ResourceName]string{v1.ResourcePods: "100"}).Obj()
-	if zone != "" {
-		n.Labels[zoneKey] = zone
-	}
-	for _, change := range changes {
-		change(n)
-	}
-	return n
-}
-
-func tainted(key string) func(*v1.Node) {
-	return func(n *v1.Node) {
-		n.Spec.Taints = append(n.Spec.Taints, v1.Taint{Key: key, Effect: v1.TaintEffectNoSchedule})
-	}
-}
-
-func cordoned(n *v1.Node) { n.Spec.Unschedulable = true }
-
-func roomFor(pods int) func(*v1.Node) {
-	return func(n *v1.Node) {
-		n.Status = st.MakeNode().Capacity(map[v1.ResourceName]string{v1.ResourcePods: fmt.Sprint(pods)}).Obj().Status
-	}
-}
-
-// over builds a constraint over the pods labelled app=web.
-func over(key string, maxSkew int32, when v1.UnsatisfiableConstraintAction, changes ...func(*v1.TopologySpreadConstraint)) v1.TopologySpreadConstraint {
-	c := v1.TopologySpreadConstraint{
-		TopologyKey: key, MaxSkew: maxSkew, WhenUnsatisfiable: when,
-		LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": "web"}},
-	}
-	for _, change := range changes {
-		change(&c)
-	}
-	return c
-}
-
-func taintsPolicy(policy v1.NodeInclusionPolicy) func(*v1.TopologySpreadConstraint) {
-	return func(c *v1.TopologySpreadConstraint) { c.NodeTaintsPolicy = &policy }
-}
-
-func minDomains(n int32) func(*v1.TopologySpreadConstraint) {
-	return func(c *v1.TopologySpreadConstraint) { c.MinDomains = &n }
-}
-
-// web builds a pod labelled app=web, under a new name.
-func (w *world) web(constraints ...v1.TopologySpreadConstraint) *v1.Pod {
-	w.serial++
-	name := fmt.Sprint("pod-", w.serial)
-	pod := st.MakePod().Namespace("default").Name(name).UID(name).Label("app", "web").Obj()
-	pod.Spec.TopologySpreadConstraints = constraints
-	return pod
-}
-
-// ofRevision makes the pod one of the Deployment web's.
-func ofRevision(hash string, pod *v1.Pod) *v1.Pod { return ofDeployment("web", hash, pod) }
-
-func ofDeployment(name, hash string, pod *v1.Pod) *v1.Pod {
-	pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey] = hash
-	pod.OwnerReferences = []metav1.OwnerReference{{
-		APIVersion: "apps/v1", Kind: "ReplicaSet", Name: name + "-" + hash, UID: types.UID(hash), Controller: ptr.To(true),
-	}}
-	return pod
-}
-
 func (w *world) addNodes(nodes ...*v1.Node) {
 	for _, n := range nodes {
 		w.cache.AddNode(w.logger, n)
@@ -217,13 +142,13 @@ func (w *world) bind(pod *v1.Pod, node string) *v1.Pod {
 // place binds a web pod to each of the nodes, which are separated by spaces.
 func (w *world) place(nodes string) {
 	for name := range strings.FieldsSeq(nodes) {
-		w.bind(w.web(), name)
+		w.bind(sk.Web(), name)
 	}
 }
 
 func (w *world) nominate(pod *v1.Pod, node string) {
 	w.queue.nominated[node] = append(w.queue.nominated[node], w.info(pod))
-	w.plugin.nominees.mayChange()
+	w.plugin.nominated.MayChange()
 }
 
 func (w *world) info(pod *v1.Pod) fwk.PodInfo {
@@ -286,4 +211,38 @@ func (w *world) assume(pod *v1.Pod, node string) fwk.CycleState {
 	require.NoError(w.t, w.cache.AssumePod(w.logger, pod))
 	require.NoError(w.t, w.plugin.Reserve(w.ctx, cs, pod, node).AsError())
 	return cs
+}
+
+// populate replaces the world's cluster with a random one, and returns its pods.
+func (w *world) populate(d sk.Dice, changes ...func(*v1.Node)) []*v1.Pod {
+	for _, info := range w.nodes() {
+		for _, pod := range info.GetPods() {
+			must(w, w.cache.RemovePod(w.logger, pod.GetPod()))
+		}
+		must(w, w.cache.RemoveNode(w.logger, info.Node()))
+	}
+	nodes := 1 + d.IntN(8)
+	for i := range nodes {
+		n := d.Node(fmt.Sprint("n", i))
+		for _, change := range changes {
+			change(n)
+		}
+		w.addNodes(n)
+	}
+	pods := make([]*v1.Pod, d.IntN(25))
+	for i := range pods {
+		pods[i] = d.Pod()
+		if d.OneIn(10) {
+			pods[i].DeletionTimestamp = ptr.To(metav1.Now())
+		}
+		w.bind(pods[i], fmt.Sprint("n", d.IntN(nodes)))
+	}
+	return pods
+}
+
+func must(w *world, err error) {
+	if err != nil {
+		w.t.Helper()
+		w.t.Fatal(err)
+	}
 }

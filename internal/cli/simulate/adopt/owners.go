@@ -3,7 +3,6 @@ package adopt
 import (
 	"slices"
 	"strconv"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -16,6 +15,7 @@ import (
 
 	"evenkeel.dev/evenkeel/internal/cli/ordered"
 	"evenkeel.dev/evenkeel/internal/cli/snapshot"
+	"evenkeel.dev/evenkeel/internal/placement/workload"
 )
 
 // Template returns the pod template of a workload, and nil for any other object.
@@ -108,12 +108,9 @@ func (a *adoption) inferOwners() {
 
 // deploymentOf returns the Deployment that a ReplicaSet's name points to, if it seems to have one.
 func (a *adoption) deploymentOf(set *appsv1.ReplicaSet) (Key, bool) {
-	cut := strings.LastIndexByte(set.Name, '-')
-	if cut <= 0 {
-		return Key{}, false
-	}
-	key := Key{"Deployment", set.Namespace, set.Name[:cut]}
-	return key, a.has(key) || set.Labels[appsv1.DefaultDeploymentUniqueLabelKey] == set.Name[cut+1:]
+	known := workload.Known{HasDeployment: func(namespace, name string) bool { return a.has(Key{"Deployment", namespace, name}) }}
+	name := known.DeploymentNamedBy(set.Namespace, set.Name, set.Labels)
+	return Key{"Deployment", set.Namespace, name}, name != ""
 }
 
 func (a *adoption) inferDeployment(f dependents[*appsv1.ReplicaSet]) {

@@ -1,0 +1,232 @@
+package skew
+
+import (
+	"maps"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/utils/lru"
+)
+
+// The caches are bounded by these. Counting a group again costs a pass over its own pods, and
+// rebuilding a domain map a pass over the nodes, so a miss is never as dear as a walk of all pods.
+const (
+	maxCounts     = 2048
+	maxDomainMaps = 256
+)
+
+// index mirrors the scheduler's snapshot, and keeps counts of it up to date.
+//
+// It follows the snapshot through NodeInfo generations, which are unique across nodes and change
+// with every pod that is added, assumed, updated, forgotten or removed. So it is exact for the
+// cycle, which an informer's handler could not be. Only the scheduling goroutine changes it, before
+// the cycle's filters run.
+type index struct {
+	// nodes and generations are in the order of the snapshot's list.
+	nodes       []*nodeEntry
+	generations []int64
+	byName      map[string]*nodeEntry
+	// byAddress spares Filter a read of the node itself, which is seldom in the CPU's cache.
+	byAddress map[*v1.Node]*nodeEntry
+
+	podClasses podClasses
+
+	domainMaps map[domainRuleID]*domainMap
+	counts     *lru.Cache
+	// watchers files each of counts under its lookupKeys.
+	watchers multimap[*podCounts]
+}
+
+// nodeEntry is a node of the snapshot.
+type nodeEntry struct {
+	node       *v1.Node
+	position   int
+	generation int64
+	// members has the pod class of each of the NodeInfo's pods, in their order. A terminating pod's is nil.
+	members []*podClass
+}
+
+type countsID struct {
+	namespace string
+	selector  string
+	rollout   rollout
+	domainMap *domainMap
+}
+
+func newIndex() *index {
+	ix := &index{byName: map[string]*nodeEntry{}, byAddress: map[*v1.Node]*nodeEntry{}, podClasses: newPodClasses()}
+	ix.dropCaches()
+	return ix
+}
+
+func (ix *index) dropCaches() {
+	ix.domainMaps = map[domainRuleID]*domainMap{}
+	ix.watchers = multimap[*podCounts]{}
+	ix.counts = lru.NewWithEvictionFunc(maxCounts, func(_ lru.Key, value any) {
+		t := value.(*podCounts)
+		for _, key := range t.lookupKeys {
+			ix.watchers.remove(key, t)
+		}
+	})
+}
+
+// sync brings the index up to date with the snapshot's nodes.
+func (ix *index) sync(infos []fwk.NodeInfo) {
+	if len(infos) != len(ix.nodes) {
+		ix.remap(infos)
+		return
+	}
+	for i, info := range infos {
+		if generationOf(info) == ix.generations[i] {
+			continue
+		}
+		entry, node := ix.nodes[i], info.Node()
+		if entry.node != node && (entry.node.Name != node.Name || !sameTopology(entry.node, node)) {
+			ix.remap(infos)
+			return
+		}
+		ix.refresh(entry, info)
+		ix.generations[i] = entry.generation
+	}
+}
+
+// generationOf avoids a call through the interface, so that sync's cache misses can overlap.
+func generationOf(info fwk.NodeInfo) int64 {
+	if concrete, ok := info.(*framework.NodeInfo); ok {
+		return concrete.Generation
+	}
+	return info.GetGeneration()
+}
+
+// remap follows a change to the nodes themselves, after which no domain map holds.
+func (ix *index) remap(infos []fwk.NodeInfo) {
+	ix.dropCaches()
+	previous := ix.byName
+	ix.byName = make(map[string]*nodeEntry, len(infos))
+	ix.nodes, ix.generations = make([]*nodeEntry, len(infos)), make([]int64, len(infos))
+	for i, info := range infos {
+		name := info.Node().Name
+		entry, known := previous[name]
+		if !known {
+			entry = &nodeEntry{}
+		}
+		delete(previous, name)
+		entry.position = i
+		if !known || entry.generation != info.GetGeneration() {
+			ix.refresh(entry, info)
+		}
+		ix.byName[name], ix.nodes[i], ix.generations[i] = entry, entry, entry.generation
+	}
+	for _, gone := range previous {
+		ix.truncate(gone, 0)
+		delete(ix.byAddress, gone.node)
+	}
+}
+
+// find returns nil for a node that is not in the snapshot.
+func (ix *index) find(node *v1.Node) *nodeEntry {
+	if entry := ix.byAddress[node]; entry != nil {
+		return entry
+	}
+	return ix.byName[node.Name]
+}
+
+// sameTopology reports whether two versions of a node have the same eligibility under every rule.
+func sameTopology(a, b *v1.Node) bool {
+	sameTaint := func(x, y v1.Taint) bool { return x.MatchTaint(&y) && x.Value == y.Value }
+	return a.Spec.Unschedulable == b.Spec.Unschedulable &&
+		maps.Equal(a.Labels, b.Labels) &&
+		slices.EqualFunc(a.Spec.Taints, b.Spec.Taints, sameTaint)
+}
+
+// refresh compares a node's pods with its members by position. The scheduler's cache appends a
+// new pod and moves the last one into a gap, so few positions differ.
+func (ix *index) refresh(entry *nodeEntry, info fwk.NodeInfo) {
+	if entry.node != info.Node() {
+		delete(ix.byAddress, entry.node)
+		entry.node, ix.byAddress[info.Node()] = info.Node(), entry
+	}
+	entry.generation = info.GetGeneration()
+	pods := info.GetPods()
+	for i, podInfo := range pods {
+		if i == len(entry.members) {
+			entry.members = append(entry.members, nil)
+		}
+		pod, old := podInfo.GetPod(), entry.members[i]
+		var now *podClass
+		if pod.DeletionTimestamp == nil {
+			if old != nil && old.includes(pod) {
+				continue
+			}
+			now = ix.podClasses.join(pod, entry)
+			ix.notify(entry, now, +1)
+		}
+		ix.release(entry, old)
+		entry.members[i] = now
+	}
+	ix.truncate(entry, len(pods))
+}
+
+func (ix *index) truncate(entry *nodeEntry, length int) {
+	for _, m := range entry.members[length:] {
+		ix.release(entry, m)
+	}
+	entry.members = slices.Delete(entry.members, length, len(entry.members))
+}
+
+func (ix *index) release(entry *nodeEntry, c *podClass) {
+	if c != nil {
+		ix.notify(entry, c, -1)
+		ix.podClasses.leave(c, entry)
+	}
+}
+
+// notify adds a pod to, or takes it from, every podCounts whose group has it.
+func (ix *index) notify(entry *nodeEntry, c *podClass, delta int32) {
+	if len(ix.watchers) == 0 {
+		return
+	}
+	for indexKey := range c.indexKeys() {
+		for t := range ix.watchers[indexKey] {
+			if t.group.includes(c) {
+				t.add(entry, delta)
+			}
+		}
+	}
+}
+
+// domainMap applies the rule to the nodes as of the last sync.
+func (ix *index) domainMap(rule domainRule) *domainMap {
+	id := rule.id()
+	m := ix.domainMaps[id]
+	if m == nil || !m.expires.IsZero() && !rule.requirements.now.Before(m.expires) {
+		// Counts refer to their domain map, so only dropping both bounds the memory.
+		if m != nil || len(ix.domainMaps) == maxDomainMaps {
+			ix.dropCaches()
+		}
+		m = newDomainMap(rule, ix.nodes)
+		ix.domainMaps[id] = m
+	}
+	return m
+}
+
+// countsOf counts the group's pods over the domain map. The result is good until the next sync.
+func (ix *index) countsOf(g group, m *domainMap) *podCounts {
+	id := countsID{namespace: g.namespace, selector: g.selector.String(), rollout: g.rollout, domainMap: m}
+	if cached, ok := ix.counts.Get(id); ok {
+		return cached.(*podCounts)
+	}
+	t := newPodCounts(g, m, ix.podClasses.lookupKeys(g))
+	for _, key := range t.lookupKeys {
+		ix.watchers.add(key, t)
+		for c := range ix.podClasses.byKey[key] {
+			if g.includes(c) {
+				t.addClass(c)
+			}
+		}
+	}
+	ix.counts.Add(id, t)
+	return t
+}

@@ -1,0 +1,89 @@
+// Package preference is the order of preference: it keeps a pod to the best of its feasible nodes,
+// over the whole cluster and ahead of all scores.
+//
+// A tier is one preference, such as a soft maxSkew. In PreFilter any plugin can give the cycle
+// tiers. They rank the nodes: by the excess under the first tier, then under the second, and so on.
+// The first time Filter meets a node with an excess, one search finds the best rank that some
+// feasible node has, and from then on Filter refuses the nodes that rank worse. So a tier cannot
+// leave a pod Pending, and the scheduler's sampling goes on until it reaches the good nodes.
+//
+// A plugin that has nothing but a tier needs only NewPlugin.
+package preference
+
+import (
+	"cmp"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+
+	"evenkeel.dev/evenkeel/internal/placement/rank"
+	"evenkeel.dev/evenkeel/internal/scheduler/refusal"
+)
+
+// Level is a tier's place in the order. A lower one weighs more. The values leave room between them.
+type Level int
+
+const (
+	// SoftSkew has the pod's ScheduleAnyway constraints. Tiers up to this level are promises, for
+	// which a placeholder makes way. Later ones are Evenkeel's own guesses.
+	SoftSkew Level = 300
+	// EvenFuture has what will be even once a rollout has ended.
+	EvenFuture Level = 500
+)
+
+// Tier is one preference of one pod, in one cycle.
+type Tier struct {
+	// Name completes the refusal "node(s) would exceed ... by more than another node".
+	Name string
+	// Detail tells tiers of one Name apart in the log. It may be empty.
+	Detail string
+	// Tiers of one Level keep the order in which they were added.
+	Level Level
+	// Excess is 0 for a node that meets the preference, and greater the further it is from that. It
+	// is called for many nodes at once, and must give a node the same answer throughout the cycle.
+	Excess func(*v1.Node) int
+}
+
+// tier is a Tier with the refusal that all the nodes that it rules out share.
+type tier struct {
+	Tier
+	refusal *refusal.Refusal
+}
+
+// tiers are in the order of their levels.
+type tiers []tier
+
+// promised returns the tiers up to SoftSkew.
+func (all tiers) promised() tiers {
+	if i := slices.IndexFunc(all, func(t tier) bool { return t.Level > SoftSkew }); i >= 0 {
+		return all[:i]
+	}
+	return all
+}
+
+func (all tiers) excess(node *v1.Node) rank.Excess {
+	excess := make(rank.Excess, len(all))
+	for i := range all {
+		excess[i] = all[i].Excess(node)
+	}
+	return excess
+}
+
+// compare is excess(node).Compare(other), and also returns the tier that decided. It looks no further.
+func (all tiers) compare(node *v1.Node, other rank.Excess) (order, decider int) {
+	for i := range all {
+		if order := cmp.Compare(all[i].Excess(node), other[i]); order != 0 {
+			return order, i
+		}
+	}
+	return 0, 0
+}
+
+func (all tiers) metBy(node *v1.Node) bool {
+	for i := range all {
+		if all[i].Excess(node) > 0 {
+			return false
+		}
+	}
+	return true
+}
