@@ -71,11 +71,18 @@ bench-plugins:
 bin/golangci-lint: hack/tools/go.mod
 	$(GO) -C hack/tools build -o $(CURDIR)/$@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint
 
-lint: bin/golangci-lint
+bin/apidiff: hack/tools/go.mod
+	$(GO) -C hack/tools build -o $(CURDIR)/$@ golang.org/x/exp/cmd/apidiff
+
+# RELEASE is the commit whose Go API has to keep compiling.
+RELEASE := 9fd4860
+
+lint: bin/golangci-lint bin/apidiff
 	@unformatted=$$("$$($(GO) env GOROOT)/bin/gofmt" -l cmd hack internal pkg test) || exit 1; \
 		if [ -n "$$unformatted" ]; then echo "Run gofmt on:"; echo "$$unformatted"; exit 1; fi
 	$(GO) vet -tags browser,peers ./...
 	bin/golangci-lint run ./...
+	hack/apidiff.sh bin/apidiff $(RELEASE)
 
 include $(wildcard hack/make/*.mk)
 
