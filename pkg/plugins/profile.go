@@ -1,6 +1,7 @@
 package plugins
 
 import (
+	"maps"
 	"slices"
 
 	configv1 "k8s.io/kube-scheduler/config/v1"
@@ -27,6 +28,11 @@ func wire(profile *configv1.KubeSchedulerProfile) {
 	replace(profile, names.DefaultPreemption, preemption.Name)
 
 	multi := &plugins.MultiPoint
+	for _, name := range slices.Sorted(maps.Keys(tierPlugins)) {
+		// A cycle that fails only for a tier must not reach preemption.
+		enableLast(multi, name)
+		moveAhead(multi, name, preemption.Name, names.DefaultPreemption)
+	}
 	// Another build's plugin may score by labels that batching takes to be unread.
 	stock, ours := intree.NewInTreeRegistry(), Registry()
 	if !enablesAny(plugins, func(name string) bool { return stock[name] == nil && ours[name] == nil }) {

@@ -6,6 +6,8 @@
 package plugins
 
 import (
+	"maps"
+
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 
 	"evenkeel.dev/evenkeel/pkg/plugins/batching"
@@ -14,16 +16,22 @@ import (
 	"evenkeel.dev/evenkeel/pkg/plugins/spread"
 )
 
+// tierPlugins has the plugins that only give pods a tier in the order of preference, by name. Every
+// profile gets them unless it disables them. docs/development.md shows how to write one.
+var tierPlugins = frameworkruntime.Registry{}
+
 // Registry returns the three plugins and their two helpers: a TaintToleration that overlooks the
 // autoscaler signal, and the one that widens batches.
 func Registry() frameworkruntime.Registry {
-	return frameworkruntime.Registry{
+	registry := frameworkruntime.Registry{
 		batching.Name:               batching.New,
 		spread.Name:                 spread.New,
 		density.Name:                density.New,
 		density.TaintTolerationName: density.NewTaintToleration,
 		preemption.Name:             preemption.New,
 	}
+	maps.Copy(registry, tierPlugins)
+	return registry
 }
 
 // Register adds the plugins to a registry. It is an option of kube-scheduler's command.
