@@ -2,6 +2,8 @@ package integration
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -10,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 
 	"evenkeel.dev/evenkeel/internal/controlplane"
 	tc "evenkeel.dev/evenkeel/internal/testcluster"
@@ -38,11 +41,18 @@ func BenchmarkBurst(b *testing.B) {
 		return sample
 	}
 
-	warmUp := f.newScene("warm-up", 1, 1)
-	warmUp.waitBudgetCounted()
-	f.CreatePods(slices.Concat(warmUp.waves[:]...)...)
-	warmUp.finish()
-	faultClear(b, f.Cluster, "")
+	// The scheduler's snapshot, and the indexes made from it, hold on to deleted pods until the next
+	// cycle. So a small scene comes before both of the samples that are compared.
+	smallScene := func(name string) {
+		s := f.newScene(name, 1, 1)
+		s.waitBudgetCounted()
+		f.CreatePods(slices.Concat(s.waves[:]...)...)
+		s.finish()
+		faultClear(b, f.Cluster, "")
+	}
+	defer burstSaveHeapIfFailed(b, probe)
+
+	smallScene("before")
 	before := measure("before", soakMeasure(b, probe))
 
 	s := f.newScene("burst", burstSize, 1)
@@ -75,6 +85,8 @@ func BenchmarkBurst(b *testing.B) {
 	full := measure("at rest", soakMeasure(b, probe))
 
 	faultClear(b, f.Cluster, "")
+	measure("emptied", soakMeasure(b, probe))
+	smallScene("after")
 	var after soakSample
 	f.Wait("the scheduler's memory to come down", func() error {
 		after = soakMeasure(b, probe)
@@ -84,9 +96,20 @@ func BenchmarkBurst(b *testing.B) {
 		}
 		return nil
 	})
-	measure("emptied", after)
+	measure("after", after)
 	sched.stop(b)
 	b.ReportMetric(0, "ns/op")
+}
+
+func burstSaveHeapIfFailed(b *testing.B, probe rest.Interface) {
+	if !b.Failed() {
+		return
+	}
+	profile, err := probe.Get().AbsPath("/debug/pprof/heap").Param("debug", "1").DoRaw(b.Context())
+	require.NoError(b, err)
+	path := filepath.Join(binaryRoot, "bin", "burst.heap")
+	require.NoError(b, os.WriteFile(path, profile, 0o600))
+	b.Log("the scheduler's heap profile is in", path)
 }
 
 // churn deletes pods, bound or not, replaces a node of two pools, and cordons another.
