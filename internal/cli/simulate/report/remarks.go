@@ -56,6 +56,9 @@ func headlines(schedulers []string, steps []comparison, names labels) []string {
 // count before the reasons, and what the PostFilter plugins could not do after them.
 var boilerplate = regexp.MustCompile(`^0/\d+ nodes are available: |\.( .*)?$`)
 
+// domainWait matches the domain that TaintAwareSpread says a pod waits for. A pod's condition is only text.
+var domainWait = regexp.MustCompile(`waiting for \S+=\S*: its nodes [^:]*?(?:joining|drained)`)
+
 // reasons says why pods are pending at the end, and why they were in earlier steps. A reason that
 // lasts through several steps is given for the last of them.
 func reasons(schedulers []string, steps []comparison, names labels) []string {
@@ -102,6 +105,9 @@ func shortReasons(w Workload) []string {
 
 func shorten(reason string) string {
 	short := boilerplate.ReplaceAllString(reason, "")
+	if wait := domainWait.FindString(reason); wait != "" {
+		short += "; " + wait
+	}
 	// A budget is the one obstacle to preemption that its owner can lift.
 	if _, preemption, ok := strings.Cut(reason, " preemption: "); ok && strings.Contains(strings.ToLower(preemption), "budget") {
 		short += "; preemption: " + preemption

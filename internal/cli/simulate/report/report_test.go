@@ -108,6 +108,12 @@ func TestTableKeepsABudgetInTheReason(t *testing.T) {
 	require.Contains(t, text, "1 Insufficient cpu; preemption: disruption budget db")
 }
 
+func TestTableKeepsAWaitInTheReason(t *testing.T) {
+	const reason = "0/2 nodes are available: 2 skewed. waiting for zone=c: its nodes are joining, and it counts until 2026-01-01T10:00:00Z at the latest, preemption: no victims"
+	text := table(t, Run{Steps: []Step{{Workloads: []Workload{deployment("web", 0, 1, 0, reason)}}}})
+	require.Contains(t, text, "2 skewed; waiting for zone=c: its nodes are joining\n")
+}
+
 func TestTableEscapesControlCharacters(t *testing.T) {
 	text := table(t, Run{Steps: []Step{{Name: "a\x1b[2J\tb\n", Notes: []string{"\x1b]0;title\a"}}}})
 	require.Contains(t, text, `a\x1b[2J\tb\n`)
