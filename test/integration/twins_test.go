@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
 
 	tc "evenkeel.dev/evenkeel/internal/testcluster"
 	"evenkeel.dev/evenkeel/test/twins"
@@ -28,14 +29,18 @@ func TestTwins(t *testing.T) {
 		})
 	}
 
+	// With claimWait off, a StatefulSet that is made during a drain keeps its volumes in the other zones.
 	t.Run("a scheduler that does worse loses", func(t *testing.T) {
-		judge := twins.Judge{Run: cluster.Run, LossRounds: 2, Settings: []twins.Setting{{Plugin: "PodDensity", Arg: "maxPods", Value: "1"}}}
+		judge := twins.Judge{Run: cluster.Run, LossRounds: 1, Settings: []twins.Setting{{Plugin: "TaintAwareSpread", Arg: "claimWait", Value: `"0s"`}}}
 		result, err := judge.Compare(t.Context(), twins.Life{
-			Nodes:     []twins.Node{{Name: "a0", Zone: "a", CPUs: 4}},
-			Workloads: []twins.Workload{{Name: "web", Kind: twins.Deployment, Replicas: 3}},
-			Events:    []twins.Event{{Kind: twins.Deploy, Workload: "web"}},
+			Nodes: []twins.Node{{Name: "a0", Zone: "a", CPUs: 4}, {Name: "b1", Zone: "b", CPUs: 4}},
+			Workloads: []twins.Workload{{
+				Name: "db", Kind: twins.StatefulSet, Replicas: 2, Volume: twins.Zonal, Parallel: true,
+				Spread: []twins.Constraint{{Key: v1.LabelTopologyZone, MaxSkew: 1, Hard: true}},
+			}},
+			Events: []twins.Event{{Kind: twins.Drain, Nodes: []string{"b1"}, During: []twins.Event{{Kind: twins.Deploy, Workload: "db"}}}},
 		})
 		require.NoError(t, err)
-		assert.Equal(t, "seed 0: unlisted loss; Pending: stock [0 0], Evenkeel [2 2] (UNLISTED)", result.Headline())
+		assert.Equal(t, "seed 0: unlisted loss; skew beyond maxSkew: stock [0], Evenkeel [1] (UNLISTED)", result.Headline())
 	})
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 )
 
 // Scheduler is one of the twins.
@@ -24,7 +23,7 @@ type Judge struct {
 	Run Runner
 	// LossRounds is in how many rounds Evenkeel must do worse for a loss.
 	LossRounds int
-	// WinRounds is the same for a win, and for a loss that fewer Pending pods outrank.
+	// WinRounds is the same for a win.
 	WinRounds int
 	// Settings are given to Evenkeel in every run.
 	Settings []Setting
@@ -107,14 +106,14 @@ func (j Judge) Compare(ctx context.Context, life Life) (Result, error) {
 		if err := j.addRound(ctx, &r); err != nil {
 			return r, err
 		}
-		if r.Verdict() == Tie || round >= j.LossRounds || r.Verdict() != UnlistedLoss && round >= j.WinRounds {
+		if r.Verdict() == Tie || round >= j.LossRounds || r.Verdict() == Win && round >= j.WinRounds {
 			return r, j.findTrades(ctx, &r)
 		}
 	}
 }
 
 func (j Judge) addRound(ctx context.Context, r *Result) error {
-	if err := j.addRun(ctx, r.Life, Evenkeel, &r.Evenkeel); err != nil {
+	if err := j.addRun(ctx, r.Life, Evenkeel, &r.Evenkeel, remedy{}); err != nil {
 		return err
 	}
 	return j.finishRound(ctx, r)
@@ -122,29 +121,27 @@ func (j Judge) addRound(ctx context.Context, r *Result) error {
 
 // finishRound runs stock, after Evenkeel has run.
 func (j Judge) finishRound(ctx context.Context, r *Result) error {
-	if err := j.addRun(ctx, r.Life, Stock, &r.Stock); err != nil {
+	if err := j.addRun(ctx, r.Life, Stock, &r.Stock, remedy{}); err != nil {
 		return err
 	}
 	r.Losses = nil
 	for _, harm := range alwaysMore(r.Evenkeel, r.Stock) {
-		loss := Loss{Harm: harm}
-		if r.outranked(harm) {
-			loss.Trade = fewerPending
-		}
-		r.Losses = append(r.Losses, loss)
+		r.Losses = append(r.Losses, Loss{Harm: harm})
 	}
 	return nil
 }
 
-func (j Judge) addRun(ctx context.Context, life Life, scheduler Scheduler, runs *Runs, settings ...Setting) error {
+func (j Judge) addRun(ctx context.Context, life Life, scheduler Scheduler, runs *Runs, change remedy) error {
+	var settings []Setting
 	if scheduler == Evenkeel {
-		settings = slices.Concat(j.Settings, settings)
+		settings = slices.Concat(j.Settings, change.settings)
 	}
-	configFile, err := life.Config.File(settings...)
+	changed := change.applyTo(life)
+	configFile, err := changed.Config.File(settings...)
 	if err != nil {
 		return err
 	}
-	script, err := life.Script(len(runs.Scores))
+	script, err := changed.Script(len(runs.Scores))
 	if err != nil {
 		return fmt.Errorf("seed %d: %w", life.Seed, err)
 	}
@@ -155,38 +152,19 @@ func (j Judge) addRun(ctx context.Context, life Life, scheduler Scheduler, runs 
 	if len(runs.Scores) == 0 {
 		runs.Trace = end.Trace
 	}
+	// Skew is judged by the constraints as they were before the change.
+	for i, w := range script.Wanted {
+		script.Wanted[i].Spread = life.Workloads[slices.IndexFunc(life.Workloads, named(w.Name))].Spread
+	}
 	runs.Scores = append(runs.Scores, ending{End: end, config: life.Config, wanted: script.Wanted}.score())
 	return nil
 }
 
-// outranked reports whether Evenkeel did better in every round on the harms that outrank this one,
-// taken in their order.
-func (r Result) outranked(lost Harm) bool {
-	for round := range r.Stock.Scores {
-		var stock, evenkeel []int
-		for _, harm := range harms {
-			if harm.name == lost {
-				break
-			}
-			if harm.outranks {
-				stock, evenkeel = append(stock, r.Stock.Scores[round][harm.name]), append(evenkeel, r.Evenkeel.Scores[round][harm.name])
-			}
-		}
-		if slices.Compare(evenkeel, stock) >= 0 {
-			return false
-		}
-	}
-	return true
-}
-
-// findTrades tries, for each unlisted loss, each trade that applies, and then all of them together.
+// findTrades tries, for each loss, each trade that applies, and then all of them together.
 func (j Judge) findTrades(ctx context.Context, r *Result) error {
 	restored := map[string]*Runs{}
 	for i, loss := range r.Losses {
-		if !unlisted(loss) {
-			continue
-		}
-		for _, t := range tradesFor(r.Life, loss.Harm) {
+		for _, t := range tradesFor(*r, loss.Harm) {
 			if restored[t.name] == nil {
 				restored[t.name] = &Runs{}
 			}
@@ -203,21 +181,6 @@ func (j Judge) findTrades(ctx context.Context, r *Result) error {
 	return nil
 }
 
-func tradesFor(life Life, harm Harm) []trade {
-	var applying []trade
-	var names []string
-	var settings []Setting
-	for _, t := range trades {
-		if t.applies(life, harm) {
-			applying, names, settings = append(applying, t), append(names, t.name), append(settings, t.restore...)
-		}
-	}
-	if len(applying) > 1 {
-		applying = append(applying, trade{name: strings.Join(names, ", and "), restore: settings})
-	}
-	return applying
-}
-
 // vanishes reports whether, with the trade undone, Evenkeel is within stock's range in two of three
 // runs. It adds to runs those that it lacks.
 func (j Judge) vanishes(ctx context.Context, r Result, harm Harm, t trade, runs *Runs) (bool, error) {
@@ -225,7 +188,7 @@ func (j Judge) vanishes(ctx context.Context, r Result, harm Harm, t trade, runs 
 	within, beyond := 0, 0
 	for i := 0; within < majority && beyond < majority; i++ {
 		if i == len(runs.Scores) {
-			if err := j.addRun(ctx, r.Life, Evenkeel, runs, t.restore...); err != nil {
+			if err := j.addRun(ctx, r.Life, Evenkeel, runs, t.restore); err != nil {
 				return false, err
 			}
 		}

@@ -19,20 +19,18 @@ import (
 
 func TestCompare(t *testing.T) {
 	web := Workload{Name: "web", Kind: Deployment, Spread: []Constraint{{Key: v1.LabelTopologyZone, MaxSkew: 1}}}
-	life := Life{Nodes: []Node{{Name: "a0"}}, Workloads: []Workload{web}, Events: []Event{{Kind: Deploy, Workload: "web"}}}
+	life := Life{Nodes: []Node{{Name: "a0", Zone: "a"}, {Name: "b1", Zone: "b"}}, Workloads: []Workload{web}, Events: []Event{{Kind: Deploy, Workload: "web"}}}
 	for name, test := range map[string]struct {
 		// These are the evictions in each run, and must all be used. restored is under softSpread: Score.
 		stock, evenkeel, restored []int
-		stockLeavesPending        bool
 		want                      Verdict
 	}{
-		"equal runs are not repeated":      {stock: []int{1}, evenkeel: []int{1}, want: Tie},
-		"a win has to repeat":              {stock: []int{1, 1}, evenkeel: []int{0, 0}, want: Win},
-		"a win by chance is a tie":         {stock: []int{1, 0}, evenkeel: []int{0, 0}, want: Tie},
-		"a loss within stock's range too":  {stock: []int{0, 0, 2}, evenkeel: []int{2, 3, 3}, want: Tie},
-		"a loss that the setting cures":    {stock: []int{0, 1, 0}, evenkeel: []int{2, 2, 2}, restored: []int{1, 2, 0}, want: ListedLoss},
-		"a loss that it cures just once":   {stock: []int{0, 1, 0}, evenkeel: []int{2, 2, 2}, restored: []int{1, 2, 2}, want: UnlistedLoss},
-		"a loss that spares a Pending pod": {stock: []int{0, 0}, evenkeel: []int{1, 1}, stockLeavesPending: true, want: ListedLoss},
+		"equal runs are not repeated":     {stock: []int{1}, evenkeel: []int{1}, want: Tie},
+		"a win has to repeat":             {stock: []int{1, 1}, evenkeel: []int{0, 0}, want: Win},
+		"a win by chance is a tie":        {stock: []int{1, 0}, evenkeel: []int{0, 0}, want: Tie},
+		"a loss within stock's range too": {stock: []int{0, 0, 2}, evenkeel: []int{2, 3, 3}, want: Tie},
+		"a loss that the setting cures":   {stock: []int{0, 1, 0}, evenkeel: []int{2, 2, 2}, restored: []int{1, 2, 0}, want: ListedLoss},
+		"a loss that it cures just once":  {stock: []int{0, 1, 0}, evenkeel: []int{2, 2, 2}, restored: []int{1, 2, 2}, want: UnlistedLoss},
 	} {
 		t.Run(name, func(t *testing.T) {
 			judge := Judge{LossRounds: 3, WinRounds: 2}
@@ -40,9 +38,6 @@ func TestCompare(t *testing.T) {
 				runs, end := &test.evenkeel, End{}
 				if scheduler == Stock {
 					runs = &test.stock
-					if test.stockLeavesPending {
-						end.Pods = []*v1.Pod{{ObjectMeta: web.template().ObjectMeta}}
-					}
 				} else if strings.Contains(string(configFile), "softSpread: Score") {
 					runs = &test.restored
 				}
@@ -92,8 +87,8 @@ func TestSeedsCoverEveryKind(t *testing.T) {
 		life := Generate(seed + 1)
 		var features phrases
 		features.addIf(len(life.Config.Defaults) > 0, "listed defaults")
-		features.addIf(life.hasConstraint(func(c Constraint) bool { return c.Hard }), "hard")
-		features.addIf(life.hasConstraint(func(c Constraint) bool { return !c.Hard }), "soft")
+		features.addIf(life.constrains(func(_ Workload, c Constraint) bool { return c.Hard }), "hard")
+		features.addIf(life.constrains(func(_ Workload, c Constraint) bool { return !c.Hard }), "soft")
 		for _, w := range life.Workloads {
 			seen.Insert(string(w.Kind), string(w.Priority), string(w.Affinity), string(w.Volume), fmt.Sprint(len(w.Spread), " constraints"))
 			features.addIf(w.App != "", "shared selector")

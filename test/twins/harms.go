@@ -44,13 +44,11 @@ type ending struct {
 var harms = []struct {
 	name    Harm
 	measure func(ending) int
-	// outranks says that to have less of this harm is worth more of any that follows.
-	outranks bool
 }{
-	{name: NotQuiet, measure: func(e ending) int { return min(1, len(e.NotQuiet)) }, outranks: true},
-	{name: PendingHigh, measure: pendingAt(High), outranks: true},
-	{name: PendingNormal, measure: pendingAt(Normal), outranks: true},
-	{name: PendingPlaceholders, measure: pendingAt(Placeholder), outranks: true},
+	{name: NotQuiet, measure: func(e ending) int { return min(1, len(e.NotQuiet)) }},
+	{name: PendingHigh, measure: pendingAt(High)},
+	{name: PendingNormal, measure: pendingAt(Normal)},
+	{name: PendingPlaceholders, measure: pendingAt(Placeholder)},
 	{name: Evictions, measure: func(e ending) int { return e.Preempted }},
 	{name: Skew, measure: excessSkew},
 	{name: NodesUsed, measure: nodesUsed},

@@ -152,8 +152,3 @@ func (l Life) hasEvent(kinds ...EventKind) bool {
 func (l Life) hasWorkload(matches func(Workload) bool) bool {
 	return slices.ContainsFunc(l.Workloads, matches)
 }
-
-func (l Life) hasConstraint(matches func(Constraint) bool) bool {
-	return slices.ContainsFunc(l.Config.Defaults, matches) ||
-		l.hasWorkload(func(w Workload) bool { return slices.ContainsFunc(w.Spread, matches) })
-}

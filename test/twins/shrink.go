@@ -46,15 +46,13 @@ func (j Judge) stillLoses(ctx context.Context, life Life, loss Loss) (bool, erro
 	r := Result{Life: life}
 	for round := range shrinkRounds {
 		// Stock need not run if Evenkeel does no harm.
-		if err := j.addRun(ctx, life, Evenkeel, &r.Evenkeel); err != nil || r.Evenkeel.Scores[round][loss.Harm] == 0 {
+		if err := j.addRun(ctx, life, Evenkeel, &r.Evenkeel, remedy{}); err != nil || r.Evenkeel.Scores[round][loss.Harm] == 0 {
 			return false, err
 		}
 		if err := j.finishRound(ctx, &r); err != nil {
 			return false, err
 		}
-		if !slices.ContainsFunc(r.Losses, func(l Loss) bool {
-			return l.Harm == loss.Harm && (l.Trade == fewerPending) == (loss.Trade == fewerPending)
-		}) {
+		if !slices.ContainsFunc(r.Losses, func(l Loss) bool { return l.Harm == loss.Harm }) {
 			return false, nil
 		}
 	}

@@ -20,7 +20,7 @@ func excessSkew(e ending) int {
 			continue
 		}
 		w := e.wanted[i]
-		for _, c := range e.constraintsFor(w) {
+		for _, c := range e.config.constraintsFor(w) {
 			group := groupUnder(c, w)
 			excess[fmt.Sprint(c, group(pod), w.Affinity == RequirePool)] = max(0, e.skew(c, w, func(other *v1.Pod) bool {
 				return group(other) == group(pod)
@@ -36,9 +36,9 @@ func excessSkew(e ending) int {
 
 // constraintsFor leaves out the system defaults, which nobody asked for. Listed defaults reach only
 // the pods of ReplicaSets and StatefulSets.
-func (e ending) constraintsFor(w Workload) []Constraint {
+func (c Config) constraintsFor(w Workload) []Constraint {
 	if len(w.Spread) == 0 && (w.Kind == Deployment || w.Kind == StatefulSet) {
-		return e.config.Defaults
+		return c.Defaults
 	}
 	return w.Spread
 }

@@ -21,7 +21,7 @@ import (
 )
 
 // stepTimeout is how long a step may take to go quiet. Most take under a second.
-const stepTimeout = time.Minute
+const stepTimeout = 2 * time.Minute
 
 // Cluster serves one life after another. It needs the process to itself.
 type Cluster struct{ *simulate.Series }

@@ -1,0 +1,63 @@
+package twins
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	v1 "k8s.io/api/core/v1"
+)
+
+func TestTradesAreNarrow(t *testing.T) {
+	hard, soft := Constraint{Key: v1.LabelTopologyZone, MaxSkew: 1, Hard: true}, Constraint{Key: v1.LabelTopologyZone, MaxSkew: 1}
+	honoring := hard
+	honoring.Taints = "Honor"
+	drain := []Event{{Kind: Drain, Nodes: []string{"a0"}}}
+	for name, test := range map[string]struct {
+		spread       Constraint
+		volume       Volume
+		otherNode    Node
+		events       []Event
+		stockPending int
+		harm         Harm
+		want         string
+	}{
+		"a drain under a hard constraint": {spread: hard, events: drain, harm: Skew, want: "a domain in an outage is not waited for"},
+		"not with an explicit policy":     {spread: honoring, events: drain, harm: Skew},
+		"not for volumes that end skewed": {spread: hard, volume: Zonal, events: drain, harm: Skew},
+		"not for a life that never ends":  {spread: hard, events: drain, harm: NotQuiet},
+		"a pod that stock keeps from its volume": {
+			spread: hard, volume: Zonal, stockPending: 1, harm: Skew, want: "a pod returns to its volume",
+		},
+		"a control plane alone in its zone": {
+			spread: hard, otherNode: Node{Zone: "b", ControlPlane: true}, harm: NodesUsed, want: "a tainted domain is left out",
+		},
+		"not one among workers":        {spread: hard, otherNode: Node{Zone: "a", ControlPlane: true}, harm: NodesUsed},
+		"a soft constraint takes room": {spread: soft, otherNode: Node{Zone: "b"}, harm: NodesUsed, want: "a soft maxSkew is kept"},
+		"not in a single domain":       {spread: soft, otherNode: Node{Zone: "a"}, harm: NodesUsed},
+		"and it never excuses skew":    {spread: soft, otherNode: Node{Zone: "b"}, harm: Skew},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := Result{
+				Life: Life{
+					Nodes:     []Node{{Name: "a0", Zone: "a"}, test.otherNode},
+					Workloads: []Workload{{Spread: []Constraint{test.spread}, Volume: test.volume}},
+					Events:    test.events,
+				},
+				Stock: Runs{Scores: []Score{{PendingNormal: test.stockPending}}}, Evenkeel: Runs{Scores: []Score{{}}},
+			}
+			found := ""
+			for _, applying := range tradesFor(r, test.harm) {
+				found += applying.name
+			}
+			assert.Equal(t, test.want, found)
+		})
+	}
+}
+
+func TestRemedyIgnoresTaintsOnlyWhereUnset(t *testing.T) {
+	life := Life{Config: Config{Defaults: []Constraint{{}}}, Workloads: []Workload{{Spread: []Constraint{{}, {Taints: "Honor"}}}}}
+	changed := remedy{ignoreTaints: true}.applyTo(life)
+	assert.Equal(t, []Constraint{{Taints: "Ignore"}}, changed.Config.Defaults)
+	assert.Equal(t, []Constraint{{Taints: "Ignore"}, {Taints: "Honor"}}, changed.Workloads[0].Spread)
+	assert.Empty(t, life.Workloads[0].Spread[0].Taints, "the original is unchanged")
+}
