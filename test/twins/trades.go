@@ -74,6 +74,16 @@ var trades = []trade{
 		restore:       remedy{ignoreTaints: true},
 	},
 	{
+		name: "the node further from its cap is preferred",
+		// The score moves a pod only between nodes that others rank almost alike, as it does a half-full
+		// large node and an empty small one. That matters only where pods are large enough to fill nodes.
+		applies: func(l Life, harm Harm) bool {
+			return harm != Skew && l.Config.Packing == "" && l.hasWorkload(func(w Workload) bool { return w.MilliCPU >= 1000 }) &&
+				slices.ContainsFunc(l.Nodes, func(n Node) bool { return n.CPUs != l.Nodes[0].CPUs })
+		},
+		restore: remedy{settings: []Setting{{"PodDensity", "packing", "true"}}},
+	},
+	{
 		name: "a soft maxSkew is kept",
 		applies: func(l Life, harm Harm) bool {
 			return harm != Skew && l.constrains(func(_ Workload, c Constraint) bool { return !c.Hard && l.domains(c.Key, isWorker) > 1 })

@@ -15,6 +15,7 @@ func TestTradesAreNarrow(t *testing.T) {
 	for name, test := range map[string]struct {
 		spread       Constraint
 		volume       Volume
+		milliCPU     int
 		otherNode    Node
 		events       []Event
 		stockPending int
@@ -34,13 +35,17 @@ func TestTradesAreNarrow(t *testing.T) {
 		"not one among workers":        {spread: hard, otherNode: Node{Zone: "a", ControlPlane: true}, harm: NodesUsed},
 		"a soft constraint takes room": {spread: soft, otherNode: Node{Zone: "b"}, harm: NodesUsed, want: "a soft maxSkew is kept"},
 		"not in a single domain":       {spread: soft, otherNode: Node{Zone: "a"}, harm: NodesUsed},
-		"and it never excuses skew":    {spread: soft, otherNode: Node{Zone: "b"}, harm: Skew},
+		"large pods on unequal nodes": {
+			spread: hard, milliCPU: 2000, otherNode: Node{CPUs: 8}, harm: Evictions, want: "the node further from its cap is preferred",
+		},
+		"not small pods":                       {spread: hard, milliCPU: 100, otherNode: Node{CPUs: 8}, harm: Evictions},
+		"a soft constraint never excuses skew": {spread: soft, otherNode: Node{Zone: "b"}, harm: Skew},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := Result{
 				Life: Life{
 					Nodes:     []Node{{Name: "a0", Zone: "a"}, test.otherNode},
-					Workloads: []Workload{{Spread: []Constraint{test.spread}, Volume: test.volume}},
+					Workloads: []Workload{{Spread: []Constraint{test.spread}, Volume: test.volume, MilliCPU: test.milliCPU}},
 					Events:    test.events,
 				},
 				Stock: Runs{Scores: []Score{{PendingNormal: test.stockPending}}}, Evenkeel: Runs{Scores: []Score{{}}},

@@ -23,7 +23,7 @@ import (
 var (
 	seeds    = flag.String("seeds", "1-200", "the seeds to run, as in 1-20,57")
 	lifeFile = flag.String("life", "", "a life.yaml to run in place of the seeds")
-	jobs     = flag.Int("jobs", min(2*runtime.NumCPU(), 16), "how many control planes run at once")
+	jobs     = flag.Int("jobs", min(2*runtime.NumCPU(), 8), "how many control planes run at once")
 	shrink   = flag.String("shrink", "unlisted", "which losses to shrink: unlisted, all or none")
 	out      = flag.String("out", filepath.Join("bin", "twins"), "the folder in which to save the results and each loss")
 	resume   = flag.Bool("resume", false, "keep the results that are in that folder, and skip their seeds")
