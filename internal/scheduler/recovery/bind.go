@@ -7,13 +7,28 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
+	"evenkeel.dev/evenkeel/internal/scheduler/pluginset"
 	"evenkeel.dev/evenkeel/internal/scheduler/readback"
 )
 
 // bindBackoff spreads five more tries over about 3 seconds.
 var bindBackoff = wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Jitter: 0.1, Steps: 5}
+
+// bindBackoffFor returns the retries for a profile with these Bind plugins. A profile with another
+// build's binder gets none: the framework promises that plugin an Unreserve after an error, and it
+// may not be safe to call twice.
+func bindBackoffFor(binders config.PluginSet) wait.Backoff {
+	for _, binder := range binders.Enabled {
+		if binder.Name != names.DefaultBinder && binder.Name != pluginset.Spread {
+			return wait.Backoff{}
+		}
+	}
+	return bindBackoff
+}
 
 // settlingBinds is a profile that keeps a pod's place until it knows that the pod is not bound.
 //

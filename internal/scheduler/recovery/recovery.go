@@ -23,7 +23,7 @@ import (
 // SettleFailedBinds has sched keep a pod's place until it knows that the pod is not bound.
 func SettleFailedBinds(sched *scheduler.Scheduler) {
 	upstream.WrapProfiles(sched, func(profile framework.Framework) framework.Framework {
-		return settlingBinds{Framework: profile, backoff: bindBackoff}
+		return settlingBinds{Framework: profile, backoff: bindBackoffFor(profile.ListPlugins().Bind)}
 	})
 }
 

@@ -20,6 +20,7 @@ import (
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	schedcache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
 	"k8s.io/kubernetes/pkg/scheduler/backend/queue"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
@@ -37,11 +38,16 @@ func newPod(node, version string) *v1.Pod {
 type failingBinder struct {
 	framework.Framework
 	client          kubernetes.Interface
+	plugins         []config.Plugin
 	err             error
 	failures, tries int
 }
 
 func (b *failingBinder) ClientSet() kubernetes.Interface { return b.client }
+
+func (b *failingBinder) ListPlugins() *config.Plugins {
+	return &config.Plugins{Bind: config.PluginSet{Enabled: b.plugins}}
+}
 
 func (b *failingBinder) RunBindPlugins(context.Context, fwk.CycleState, *v1.Pod, string) *fwk.Status {
 	if b.tries++; b.tries > b.failures {
@@ -113,4 +119,30 @@ func TestPodsAreRetriedOnceANodeHasLeftTheCache(t *testing.T) {
 	RetryAfterNodeDeletion(sched)
 	require.NoError(t, sched.Cache.RemoveNode(logr.Discard(), node))
 	assert.Equal(t, []fwk.ClusterEvent{{Resource: fwk.Node, ActionType: fwk.Delete}}, events)
+}
+
+func TestOnlyKnownBindersAreCalledAgain(t *testing.T) {
+	known := []config.Plugin{{Name: "TaintAwareSpread"}, {Name: "DefaultBinder"}}
+	custom := []config.Plugin{{Name: "TaintAwareSpread"}, {Name: "Custom"}, {Name: "DefaultBinder"}}
+	for name, tc := range map[string]struct {
+		plugins  []config.Plugin
+		storedOn string
+		tries    int
+		succeeds bool
+	}{
+		"the default binders are tried again": {plugins: known, tries: 2, succeeds: true},
+		"another build's binder is not":       {plugins: custom, tries: 1},
+		"but its bind is still read back":     {plugins: custom, storedOn: "node", tries: 1, succeeds: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				binder := &failingBinder{client: fake.NewSimpleClientset(newPod(tc.storedOn, "2")), plugins: tc.plugins, err: errors.New("failed"), failures: 1}
+				sched := &scheduler.Scheduler{Profiles: map[string]framework.Framework{"evenkeel": binder}}
+				SettleFailedBinds(sched)
+				status := sched.Profiles["evenkeel"].RunBindPlugins(t.Context(), nil, newPod("", "1"), "node")
+				assert.Equal(t, tc.succeeds, status.IsSuccess(), status.Message())
+				assert.Equal(t, tc.tries, binder.tries)
+			})
+		})
+	}
 }
