@@ -49,11 +49,26 @@ func New(ctx context.Context, args runtime.Object, handle fwk.Handle, features f
 	if err != nil {
 		return nil, err
 	}
-	// Reflection keeps the executor out of the plugin's exported API.
-	for _, field := range reflect.ValueOf(plugin).Elem().Fields() {
-		if field.Type() == reflect.TypeFor[*stock.DefaultPreemption]() {
-			return &DefaultPreemption{plugin.(extensionPoints), (*stock.DefaultPreemption)(field.UnsafePointer()).Executor}, nil
+	inner := stockIn(reflect.ValueOf(plugin), 2)
+	if inner == nil {
+		return nil, errors.New(preemption.Name + " no longer holds a *DefaultPreemption, through which the tests reach its executor")
+	}
+	return &DefaultPreemption{plugin.(extensionPoints), inner.Executor}, nil
+}
+
+// stockIn returns the stock plugin that is at most depth fields below a pointer, or nil. Reflection
+// keeps the executor out of the exported API of Evenkeel's plugin.
+func stockIn(pointer reflect.Value, depth int) *stock.DefaultPreemption {
+	if pointer.Type() == reflect.TypeFor[*stock.DefaultPreemption]() {
+		return (*stock.DefaultPreemption)(pointer.UnsafePointer())
+	}
+	if depth == 0 || pointer.Kind() != reflect.Pointer || pointer.Elem().Kind() != reflect.Struct {
+		return nil
+	}
+	for _, field := range pointer.Elem().Fields() {
+		if found := stockIn(field, depth-1); found != nil {
+			return found
 		}
 	}
-	return nil, errors.New(preemption.Name + " no longer has a *DefaultPreemption field, through which the tests reach its executor")
+	return nil
 }
