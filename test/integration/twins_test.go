@@ -13,14 +13,14 @@ import (
 	"evenkeel.dev/evenkeel/test/twins/live"
 )
 
-// TestTwins runs the first few seeds of `make twins`.
+// TestTwins runs a few short seeds of `make twins`, one for each kind of config.
 func TestTwins(t *testing.T) {
 	tc.ShowLogsOnFailure(t)
 	cluster, err := live.Start(t.Context())
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, cluster.Stop()) })
 
-	for seed := uint64(1); seed <= 4; seed++ {
+	for _, seed := range []uint64{1, 9, 17, 37} {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			// Only losses matter here, so a win is not repeated.
 			result, err := twins.Judge{Run: cluster.Run, LossRounds: 8, WinRounds: 1}.Compare(t.Context(), twins.Generate(seed))
