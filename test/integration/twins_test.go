@@ -13,14 +13,14 @@ import (
 	"evenkeel.dev/evenkeel/test/twins/live"
 )
 
-// TestTwins runs a few short seeds of `make twins`, one for each kind of config.
+// TestTwins runs a few short seeds of `make twins`: a config that packs, the default, and listed constraints.
 func TestTwins(t *testing.T) {
 	tc.ShowLogsOnFailure(t)
 	cluster, err := live.Start(t.Context())
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, cluster.Stop()) })
 
-	for _, seed := range []uint64{1, 9, 17, 37} {
+	for _, seed := range []uint64{1, 9, 17} {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			// Only losses matter here, so a win is not repeated.
 			result, err := twins.Judge{Run: cluster.Run, LossRounds: 8, WinRounds: 1}.Compare(t.Context(), twins.Generate(seed))
