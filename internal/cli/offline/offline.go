@@ -27,6 +27,7 @@ import (
 	schedcache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
 
 	"evenkeel.dev/evenkeel/internal/cli/snapshot"
+	"evenkeel.dev/evenkeel/internal/scheduler/upstream"
 	"evenkeel.dev/evenkeel/pkg/plugins"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
 )
@@ -64,7 +65,7 @@ func New(ctx context.Context, cluster *snapshot.Cluster, cfg *config.KubeSchedul
 	defer stop()
 	serve(factory, client, cluster)
 
-	s := &Scheduler{cluster: cluster, snapshot: schedcache.NewEmptySnapshot(), nominated: nominatedNodes(cluster.Pods)}
+	s := &Scheduler{cluster: cluster, nominated: nominatedNodes(cluster.Pods)}
 	discard := func(string) events.EventRecorderLogger { return &events.FakeRecorder{} }
 	sched, err := scheduler.New(ctx, client, factory, nil, discard,
 		scheduler.WithComponentConfigVersion(cfg.APIVersion),
@@ -72,7 +73,6 @@ func New(ctx context.Context, cluster *snapshot.Cluster, cfg *config.KubeSchedul
 		scheduler.WithFrameworkOutOfTreeRegistry(plugins.Registry()),
 		scheduler.WithParallelism(cfg.Parallelism),
 		scheduler.WithExtenders(withoutEndpoints(cfg.Extenders)...),
-		scheduler.WithNodeInfoSnapshot(s.snapshot),
 	)
 	if err != nil {
 		return nil, fmt.Errorf("building the scheduler's profiles: %w", err)
@@ -83,6 +83,9 @@ func New(ctx context.Context, cluster *snapshot.Cluster, cfg *config.KubeSchedul
 	}
 	last := len(s.profiles) - 1
 	s.profiles, s.stock = s.profiles[:last], s.profiles[last]
+	if s.snapshot, err = upstream.SnapshotOf(s.stock.framework); err != nil {
+		return nil, err
+	}
 
 	factory.StartWithContext(ctx)
 	if err := factory.WaitForCacheSyncWithContext(ctx).Err; err != nil {

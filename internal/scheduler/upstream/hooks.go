@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"context"
+	"fmt"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -66,4 +67,14 @@ func PluginsOf(profile framework.Framework) map[string]fwk.Plugin {
 		byName[plugin.Name()] = plugin
 	}
 	return byName
+}
+
+// SnapshotOf returns the snapshot that all of a scheduler's profiles read, for a caller that runs
+// cycles itself and so has to update it.
+func SnapshotOf(profile framework.Framework) (*schedcache.Snapshot, error) {
+	snapshot, ok := profile.SnapshotSharedLister().(*schedcache.Snapshot)
+	if !ok {
+		return nil, fmt.Errorf("the scheduler's snapshot is a %T", profile.SnapshotSharedLister())
+	}
+	return snapshot, nil
 }

@@ -37,7 +37,7 @@ type world struct {
 
 func newWorld(t *testing.T, extra frameworkruntime.Registry, objects ...runtime.Object) *world {
 	schedmetrics.Register()
-	w := &world{t: t, ctx: klog.NewContext(t.Context(), logr.Discard()), client: fake.NewClientset(objects...), snapshot: schedcache.NewEmptySnapshot()}
+	w := &world{t: t, ctx: klog.NewContext(t.Context(), logr.Discard()), client: fake.NewClientset(objects...)}
 	w.informers = scheduler.NewInformerFactory(w.client, 0, nil)
 	cfg, err := latest.Default()
 	require.NoError(t, err)
@@ -46,9 +46,11 @@ func newWorld(t *testing.T, extra frameworkruntime.Registry, objects ...runtime.
 		multi.Enabled = append(multi.Enabled, config.Plugin{Name: name})
 	}
 	w.Scheduler, err = scheduler.New(w.ctx, w.client, w.informers, nil, func(string) events.EventRecorderLogger { return &events.FakeRecorder{} },
-		scheduler.WithProfiles(cfg.Profiles...), scheduler.WithFrameworkOutOfTreeRegistry(extra), scheduler.WithNodeInfoSnapshot(w.snapshot))
+		scheduler.WithProfiles(cfg.Profiles...), scheduler.WithFrameworkOutOfTreeRegistry(extra))
 	require.NoError(t, err)
 	w.profile = w.Profiles[v1.DefaultSchedulerName]
+	w.snapshot, err = SnapshotOf(w.profile)
+	require.NoError(t, err)
 	return w
 }
 
