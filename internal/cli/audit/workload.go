@@ -2,7 +2,6 @@ package audit
 
 import (
 	"cmp"
-	workloadrule "evenkeel.dev/evenkeel/internal/placement/workload"
 	"maps"
 	"slices"
 
@@ -15,6 +14,7 @@ import (
 	deploymentutil "k8s.io/kubernetes/pkg/controller/deployment/util"
 
 	"evenkeel.dev/evenkeel/internal/cli/snapshot"
+	workloadrule "evenkeel.dev/evenkeel/internal/placement/workload"
 )
 
 const (

@@ -10,3 +10,11 @@ func Earlier(a, b time.Time) time.Time {
 	}
 	return a
 }
+
+// Later returns the later of two times.
+func Later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}

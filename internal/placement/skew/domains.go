@@ -28,8 +28,10 @@ const (
 	// down nodes are in an outage. They are like reserved ones, except that their domain counts toward
 	// minDomains, and counts in full while a pod waits for it.
 	down
-	// joining nodes are like down ones, but every pod waits for them a while.
+	// joining nodes are like down ones, but every young pod waits for them.
 	joining
+	// justJoined nodes are joining, and so new that a pod of any age waits for them.
+	justJoined
 	// usable nodes make their domain count.
 	usable
 )
@@ -123,7 +125,11 @@ func (r domainRule) eligibility(node *v1.Node) eligibility {
 	}
 	switch {
 	case r.taints == taintsUnset:
-		return eligibilityOf[topology.Of(node, r.requirements.tolerates, r.requirements.now)]
+		e := eligibilityOf[topology.Of(node, r.requirements.tolerates, r.requirements.now)]
+		if e == joining && r.requirements.now.Before(node.CreationTimestamp.Add(joinWait)) {
+			return justJoined
+		}
+		return e
 	case r.taints == v1.NodeInclusionPolicyHonor && topology.ByTaints(node, r.requirements.tolerates, r.requirements.now) != topology.Usable:
 		return excluded
 	default:
@@ -149,8 +155,9 @@ type domainMap struct {
 	// countedDomains take part in the minimum, and awaitedDomains of them have no usable node. The
 	// counted ones and downDomains count toward minDomains.
 	countedDomains, awaitedDomains, downDomains int32
-	// expires is when the first joining node ceases to be new, or zero if there is none.
-	expires time.Time
+	// expires is when age first changes a node's eligibility, or zero if it will not. justJoinedUntil is
+	// when the last justJoined node ceases to be that.
+	expires, justJoinedUntil time.Time
 }
 
 func newDomainMap(rule domainRule, nodes []*nodeEntry) *domainMap {
@@ -170,8 +177,12 @@ func newDomainMap(rule domainRule, nodes []*nodeEntry) *domainMap {
 		}
 		m.domainOf[i], m.nodeEligibility[i] = id, rule.eligibility(entry.node)
 		m.domainEligibility[id] = max(m.domainEligibility[id], m.nodeEligibility[i])
-		if m.nodeEligibility[i] == joining {
+		switch m.nodeEligibility[i] {
+		case joining:
 			m.expires = deadline.Earlier(m.expires, topology.NewUntil(entry.node))
+		case justJoined:
+			until := entry.node.CreationTimestamp.Add(joinWait)
+			m.expires, m.justJoinedUntil = deadline.Earlier(m.expires, until), deadline.Later(m.justJoinedUntil, until)
 		}
 	}
 	for _, s := range m.domainEligibility {

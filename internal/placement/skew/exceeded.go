@@ -57,7 +57,7 @@ func (p *Plan) explainEmptiest(t *term, refusals map[string]*fwk.Status) string 
 		if m.domainOf[node.position] != m.domainOf[emptiest.position] || m.nodeEligibility[node.position] != usable {
 			continue
 		}
-		// Every node that ranks better is tried, so one that was not lost on an earlier constraint.
+		// The search tries every node that ranks better. A node that it left out is worse under an earlier constraint.
 		reasons := []string{"node(s) would exceed an earlier constraint by more"}
 		if status := refusals[node.node.Name]; status != nil {
 			reasons = status.Reasons()

@@ -56,7 +56,7 @@ func (p *Plan) reading(t *term) Reading {
 		pods := t.pods(t.bound, domain)
 		r.Domains[node.node.Labels[t.key]] = DomainReading{
 			Pods: int(pods), Nominated: int(t.pods(t.expected, domain) - pods), Skew: int(skew),
-			Awaited: p.waits.describe(m.domainEligibility[domain]),
+			Awaited: p.waits.describe(m, domain),
 		}
 	}
 	return r

@@ -22,8 +22,7 @@ type Volumes struct {
 
 // storage is what one pod's claims mean.
 type storage struct {
-	// bound has a test for each bound volume that only some nodes reach.
-	bound []func(*v1.Node) bool
+	reach topology.Reach
 	// choosesForGood is set if a volume that outlives the pod will be made where the pod goes.
 	choosesForGood bool
 }
@@ -47,7 +46,7 @@ func (v Volumes) of(pod *v1.Pod, constraints []constraint) storage {
 			delayed, _ := volumehelpers.IsDelayBindingMode(claim, v.Classes)
 			s.choosesForGood = s.choosesForGood || delayed && source.Ephemeral == nil
 		} else if volume, err := v.Volumes.Get(claim.Spec.VolumeName); err == nil {
-			s.bound = append(s.bound, topology.VolumeLimits(volume)...)
+			s.reach.Add(volume)
 		}
 	}
 	return s
@@ -69,21 +68,13 @@ func ClaimOf(pod *v1.Pod, volume *v1.Volume) string {
 // for a system default, which refuses no node.
 func (c constraint) yieldsToVolumes() bool { return c.taints == taintsUnset && !c.system }
 
-// confines reports whether all nodes that reach the pod's volumes lie in one of c's domains.
+// confines reports whether the pod's volumes leave it only one of c's domains.
 func (s storage) confines(c *constraint, nodes []*nodeEntry) bool {
-	if len(s.bound) == 0 || !c.yieldsToVolumes() {
-		return false
-	}
-	only, found := "", false
-	for _, entry := range nodes {
-		if slices.ContainsFunc(s.bound, func(reaches func(*v1.Node) bool) bool { return !reaches(entry.node) }) {
-			continue
+	return c.yieldsToVolumes() && s.reach.Confines(c.key, func(yield func(*v1.Node) bool) {
+		for _, entry := range nodes {
+			if !yield(entry.node) {
+				return
+			}
 		}
-		domain, labelled := entry.node.Labels[c.key]
-		if !labelled || found && domain != only {
-			return false
-		}
-		only, found = domain, true
-	}
-	return found
+	})
 }

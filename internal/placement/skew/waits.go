@@ -10,11 +10,13 @@ import (
 	"evenkeel.dev/evenkeel/internal/placement/deadline"
 )
 
-// joinWait is the age up to which a pod's hard constraints count a domain whose nodes are joining.
+// joinWait is how long a pod's hard constraints count a domain whose nodes are joining. It runs from the
+// creation of the pod or of the node, whichever is later: a pod may have been Pending for an hour
+// when its nodes arrive, one of them a moment before the others.
 const joinWait = 5 * time.Minute
 
 // waits says until when a pod's hard constraints count the domains that it cannot use yet, as
-// upstream's always do. The times follow from the pod's age, so a restart does not prolong them.
+// upstream's always do. The times follow from creation times, so a restart does not prolong them.
 type waits struct {
 	// outage is zero if the pod waits for no outage. join is never before it.
 	outage, join time.Time
@@ -40,28 +42,34 @@ func (w waits) awaited(now time.Time) eligibility {
 	case now.Before(w.join):
 		return joining
 	default:
-		return usable
+		return justJoined
 	}
 }
 
-// until returns when the wait for a domain of that eligibility ends.
+// until returns when the pod is too old to wait for a domain of that eligibility, or zero if it never is.
 func (w waits) until(domain eligibility) time.Time {
-	if domain == down {
+	switch domain {
+	case down:
 		return w.outage
+	case joining:
+		return w.join
+	default:
+		return time.Time{}
 	}
-	return w.join
 }
 
-// describe says why a domain of that eligibility counts. It is empty for a usable one.
-func (w waits) describe(domain eligibility) string {
-	cause := "are joining"
-	switch domain {
+// describe says why one of m's domains counts. It is empty for a usable one.
+func (w waits) describe(m *domainMap, domain domainID) string {
+	cause, until := "are joining", w.join
+	switch m.domainEligibility[domain] {
 	case usable:
 		return ""
+	case justJoined:
+		until = deadline.Later(until, m.justJoinedUntil)
 	case down:
-		cause = "are cordoned, failing or being drained"
+		cause, until = "are cordoned, failing or being drained", w.outage
 	}
-	return fmt.Sprintf("its nodes %s, and it counts until %s at the latest", cause, w.until(domain).UTC().Format(time.RFC3339))
+	return fmt.Sprintf("its nodes %s, and it counts until %s at the latest", cause, until.UTC().Format(time.RFC3339))
 }
 
 // RecountAt is the first time at which a domain that the pod waits for may cease to count, or zero.
@@ -81,8 +89,8 @@ func (p *Plan) ExplainWaits() []string {
 	for i := range p.hard {
 		t := &p.hard[i]
 		if node := t.awaitedNode(p.index.nodes); node != nil {
-			eligibility := t.counts.domainMap.nodeEligibility[node.position]
-			reasons = append(reasons, fmt.Sprintf("waiting for %s=%s: %s", t.key, node.node.Labels[t.key], p.waits.describe(eligibility)))
+			m := t.counts.domainMap
+			reasons = append(reasons, fmt.Sprintf("waiting for %s=%s: %s", t.key, node.node.Labels[t.key], p.waits.describe(m, m.domainOf[node.position])))
 		}
 	}
 	return reasons

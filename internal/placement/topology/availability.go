@@ -32,6 +32,7 @@ const NewFor = 10 * time.Minute
 var (
 	startupTaints = []string{
 		v1.TaintNodeNotReady,
+		v1.TaintNodeNetworkUnavailable, // until a cloud has made the node's routes
 		"node.cloudprovider.kubernetes.io/uninitialized",
 		"karpenter.sh/unregistered",
 		"node.cilium.io/agent-not-ready",

@@ -1,18 +1,31 @@
 package topology
 
 import (
+	"cmp"
+	"iter"
+	"slices"
+
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	cloudvolume "k8s.io/cloud-provider/volume/helpers"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 )
 
-// VolumeLimits returns the tests that a node has to pass to reach a volume. There are none for a
-// volume that all nodes reach. A limit that cannot be read is left to the plugin that enforces it.
-func VolumeLimits(volume *v1.PersistentVolume) []func(*v1.Node) bool {
-	var limits []func(*v1.Node) bool
+// Reach is the nodes from which all of a pod's bound volumes can be reached. The zero value is all nodes.
+type Reach struct {
+	tests []func(*v1.Node) bool
+	// allowed has, for some node labels and fields, the only values that the volumes allow.
+	allowed map[string]sets.Set[string]
+}
+
+// Add narrows the reach to that of a volume. A limit that cannot be read is left to the plugin that enforces it.
+func (r *Reach) Add(volume *v1.PersistentVolume) {
 	if affinity := volume.Spec.NodeAffinity; affinity != nil && affinity.Required != nil {
 		if selector, err := nodeaffinity.NewNodeSelector(affinity.Required); err == nil {
-			limits = append(limits, selector.Match)
+			r.tests = append(r.tests, selector.Match)
+			for key, values := range allowedBy(affinity.Required.NodeSelectorTerms) {
+				r.allow(key, values)
+			}
 		}
 	}
 	// Volumes from before CSI name their zones in a label.
@@ -22,10 +35,69 @@ func VolumeLimits(volume *v1.PersistentVolume) []func(*v1.Node) bool {
 			continue
 		}
 		if zones, err := cloudvolume.LabelZonesToSet(value); err == nil {
-			limits = append(limits, func(node *v1.Node) bool {
+			r.tests = append(r.tests, func(node *v1.Node) bool {
 				return zones.Has(node.Labels[key]) || zones.Has(node.Labels[v1.LabelTopologyZone])
 			})
+			r.allow(key, sets.New(zones.UnsortedList()...))
 		}
 	}
-	return limits
+}
+
+// allowedBy returns the keys that every term limits to a list of values, with the values of all terms.
+func allowedBy(terms []v1.NodeSelectorTerm) map[string]sets.Set[string] {
+	var allowed map[string]sets.Set[string]
+	for i, term := range terms {
+		own := map[string]sets.Set[string]{}
+		for _, r := range slices.Concat(term.MatchExpressions, term.MatchFields) {
+			if r.Operator == v1.NodeSelectorOpIn && (i == 0 || allowed[r.Key] != nil) {
+				own[r.Key] = sets.New(r.Values...).Union(allowed[r.Key])
+			}
+		}
+		allowed = own
+	}
+	return allowed
+}
+
+func (r *Reach) allow(key string, values sets.Set[string]) {
+	if r.allowed == nil {
+		r.allowed = map[string]sets.Set[string]{}
+	}
+	if earlier, ok := r.allowed[key]; ok {
+		values = values.Intersection(earlier)
+	}
+	r.allowed[key] = values
+}
+
+// Confines reports whether the volumes leave the pod a single domain of a topology key: all nodes that
+// reach them are in one, and so is any that may join. A zone that has one node today does not confine
+// a pod to that host.
+func (r *Reach) Confines(key string, nodes iter.Seq[*v1.Node]) bool {
+	if len(r.allowed) == 0 {
+		return false
+	}
+	var first *v1.Node
+	for node := range nodes {
+		if slices.ContainsFunc(r.tests, func(reaches func(*v1.Node) bool) bool { return !reaches(node) }) {
+			continue
+		}
+		first = cmp.Or(first, node)
+		if domain, labelled := node.Labels[key]; !labelled || domain != first.Labels[key] {
+			return false
+		}
+	}
+	return first != nil && r.pins(key, first)
+}
+
+// pins reports whether the volumes name the node, or its domain. CSI drivers have label keys of their
+// own, so this goes by the values. Some drivers' values are opaque too, so any single value other than
+// the node's region is taken to lie within its zone.
+func (r *Reach) pins(key string, node *v1.Node) bool {
+	byZone := key == v1.LabelTopologyZone || key == v1.LabelFailureDomainBetaZone
+	for _, values := range r.allowed {
+		if values.Len() == 1 && (values.HasAny(node.Labels[key], node.Name, node.Labels[v1.LabelHostname]) ||
+			key == v1.LabelTopologyRegion || byZone && !values.Has(node.Labels[v1.LabelTopologyRegion])) {
+			return true
+		}
+	}
+	return false
 }

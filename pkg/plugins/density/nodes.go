@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"evenkeel.dev/evenkeel/internal/placement/deadline"
 	"evenkeel.dev/evenkeel/internal/placement/workload"
 )
 
@@ -41,7 +42,7 @@ func (m *monitor) vacantSince(node *v1.Node, daemonSet types.UID, now time.Time)
 	if published, ok := m.vacancies.Load(node.Name); ok {
 		if since, ok := published.(vacancies)[daemonSet]; ok {
 			// The record may still be that of an earlier node with this name.
-			return latest(since, node.CreationTimestamp.Time)
+			return deadline.Later(since, node.CreationTimestamp.Time)
 		}
 	}
 	return now
@@ -139,9 +140,9 @@ func (v *nodeView) vacancies(known vacancies, firstSight bool, now time.Time) va
 		since, ok := known[d.uid]
 		switch {
 		case firstSight:
-			since = latest(v.node.CreationTimestamp.Time, d.created)
+			since = deadline.Later(v.node.CreationTimestamp.Time, d.created)
 			if pod := v.pending[d.uid]; pod != nil {
-				since = latest(since, pod.CreationTimestamp.Time)
+				since = deadline.Later(since, pod.CreationTimestamp.Time)
 			}
 		case !ok:
 			since = now
@@ -152,13 +153,6 @@ func (v *nodeView) vacancies(known vacancies, firstSight bool, now time.Time) va
 		current[d.uid] = since
 	}
 	return current
-}
-
-func latest(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
 }
 
 func (r *nodeRecord) reportLabel(pl *plugin, node *v1.Node) {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"evenkeel.dev/evenkeel/internal/placement/caps"
+	"evenkeel.dev/evenkeel/internal/placement/deadline"
 	"evenkeel.dev/evenkeel/internal/scheduler/refusal"
 )
 
@@ -30,7 +31,7 @@ var anyPod = demand{priority: math.MinInt32}
 
 // signaller decides which nodes carry the autoscaler signal. Only the monitor's goroutine uses it.
 //
-// A node gets the taint when a waiting pod requests that and the node is full for the pod. If such a pod is
+// A node gets the taint when it is full for a waiting pod whose request names it. If such a pod is
 // bound, the taint stays for as long as the node is at its cap: without it, an autoscaler would
 // take the node that it just added for needless, and move its pods to the full one.
 type signaller struct {
@@ -216,7 +217,7 @@ func (s *signaller) lingers(name string, r *signalRecord, requested bool, now ti
 	if requested {
 		delay = refillTime
 	}
-	end := latest(r.unneededSince.Add(delay), s.monitor.leadingSince.Load().Add(handoverTime))
+	end := deadline.Later(r.unneededSince.Add(delay), s.monitor.leadingSince.Load().Add(handoverTime))
 	if !now.Before(end) {
 		return false
 	}
@@ -239,7 +240,7 @@ func (s *signaller) blocker(view *nodeView, record *nodeRecord, now time.Time) *
 			blocker = d
 			continue
 		case pod == nil:
-			since = latest(record.vacancies[d.uid], view.pending[d.uid].CreationTimestamp.Time)
+			since = deadline.Later(record.vacancies[d.uid], view.pending[d.uid].CreationTimestamp.Time)
 		case d.outdated(pod):
 			if since = record.signal.outdatedSince[d.uid]; since.IsZero() {
 				since = now

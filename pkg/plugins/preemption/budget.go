@@ -36,7 +36,7 @@ type budget struct {
 func (b *budget) name() string { return b.pdb.Namespace + "/" + b.pdb.Name }
 
 // A budgetList holds the budgets of a namespace. It is replaced when they or their specs change,
-// so that a boundPod can tell whether its matches still hold.
+// so that each pod can tell whether its matches still hold.
 type budgetList struct {
 	budgets []*budget
 	// byLabel files each budget under a label that it requires, or else under the zero label.

@@ -8,7 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 )
 
-// A candidate is a boundPod that one preemptor might evict.
+// A candidate is a bound pod that one preemptor might evict.
 type candidate struct {
 	*boundPod
 	// room is what its eviction frees.

@@ -217,7 +217,7 @@ func (x *index) uncount(s *summary) {
 	}
 }
 
-// find returns the boundPod for a pod, or nil if it is going or gone.
+// find returns the index's entry for a pod, or nil if the pod is departing or gone.
 func (x *index) find(pod *v1.Pod) *boundPod {
 	if s := x.byName[pod.Spec.NodeName]; s != nil {
 		for i := range s.staying {

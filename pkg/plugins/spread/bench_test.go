@@ -1,13 +1,14 @@
 package spread
 
 import (
-	sk "evenkeel.dev/evenkeel/internal/placement/skew/skewtest"
 	"fmt"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
+
+	sk "evenkeel.dev/evenkeel/internal/placement/skew/skewtest"
 )
 
 // cyclePlugin is what this plugin and upstream's have in common.

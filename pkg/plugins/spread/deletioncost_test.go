@@ -2,7 +2,6 @@ package spread
 
 import (
 	"errors"
-	sk "evenkeel.dev/evenkeel/internal/placement/skew/skewtest"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -13,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	clienttesting "k8s.io/client-go/testing"
 	fwk "k8s.io/kube-scheduler/framework"
+
+	sk "evenkeel.dev/evenkeel/internal/placement/skew/skewtest"
 )
 
 func rankedWorld(t *testing.T, args string) *world {

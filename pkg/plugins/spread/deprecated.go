@@ -20,7 +20,7 @@ type Excess = rank.Excess
 //
 // Deprecated: It was exported for Evenkeel's own use.
 func SoftExcess(cs fwk.CycleState, node *v1.Node) (excess Excess) {
-	if plan := skew.PlanOf(cs); plan != nil {
+	if plan := skew.PlanOf(cs); plan.Constrained() && plan.Check(node, false) != skew.NotInSnapshot {
 		for _, p := range plan.Preferences() {
 			if p.Promised {
 				excess = append(excess, p.Excess(node))

@@ -1,7 +1,6 @@
 package spread
 
 import (
-	sk "evenkeel.dev/evenkeel/internal/placement/skew/skewtest"
 	"slices"
 	"testing"
 
@@ -12,6 +11,8 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/podtopologyspread"
+
+	sk "evenkeel.dev/evenkeel/internal/placement/skew/skewtest"
 )
 
 func (w *world) upstream() *podtopologyspread.PodTopologySpread {

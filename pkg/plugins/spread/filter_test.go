@@ -2,7 +2,6 @@ package spread
 
 import (
 	"context"
-	sk "evenkeel.dev/evenkeel/internal/placement/skew/skewtest"
 	"strings"
 	"testing"
 
@@ -15,6 +14,7 @@ import (
 	tf "k8s.io/kubernetes/pkg/scheduler/testing/framework"
 	"k8s.io/utils/ptr"
 
+	sk "evenkeel.dev/evenkeel/internal/placement/skew/skewtest"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
 

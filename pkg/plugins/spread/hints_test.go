@@ -1,7 +1,6 @@
 package spread
 
 import (
-	sk "evenkeel.dev/evenkeel/internal/placement/skew/skewtest"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -11,6 +10,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/utils/ptr"
 
+	sk "evenkeel.dev/evenkeel/internal/placement/skew/skewtest"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
 

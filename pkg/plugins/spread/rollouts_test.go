@@ -1,7 +1,6 @@
 package spread
 
 import (
-	sk "evenkeel.dev/evenkeel/internal/placement/skew/skewtest"
 	"strings"
 	"testing"
 
@@ -9,6 +8,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	deploymentutil "k8s.io/kubernetes/pkg/controller/deployment/util"
+
+	sk "evenkeel.dev/evenkeel/internal/placement/skew/skewtest"
 )
 
 func TestPerRevision(t *testing.T) {

@@ -1,12 +1,13 @@
 package spread
 
 import (
-	sk "evenkeel.dev/evenkeel/internal/placement/skew/skewtest"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
+
+	sk "evenkeel.dev/evenkeel/internal/placement/skew/skewtest"
 )
 
 func TestScreen(t *testing.T) {

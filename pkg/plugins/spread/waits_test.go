@@ -56,7 +56,10 @@ func TestDomainsThatAreWaitedFor(t *testing.T) {
 	}{
 		{name: "a new node that is not ready", third: changes{fresh, sk.Tainted(v1.TaintNodeNotReady)}, waits: true},
 		{name: "a new node with start-up taints", third: changes{fresh, sk.Tainted("node.cilium.io/agent-not-ready"), sk.Tainted("readiness.k8s.io/gpu")}, waits: true},
-		{name: "but not by a pod of five minutes", third: changes{fresh, sk.Tainted(v1.TaintNodeNotReady)}, age: 5 * time.Minute},
+		{name: "a new node without its routes", third: changes{fresh, sk.Tainted(v1.TaintNodeNotReady), sk.Tainted(v1.TaintNodeNetworkUnavailable)}, waits: true},
+		{name: "a node that has just come for a pod that has long been Pending", third: changes{fresh, sk.Tainted(v1.TaintNodeNotReady)}, age: time.Hour, waits: true},
+		{name: "a slow node, by a young pod", third: changes{aged(5 * time.Minute), sk.Tainted(v1.TaintNodeNotReady)}, waits: true},
+		{name: "but not once both are five minutes old", third: changes{aged(5 * time.Minute), sk.Tainted(v1.TaintNodeNotReady)}, age: 5 * time.Minute},
 		{name: "nor an old node that is not ready", third: changes{aged(topology.NewFor), sk.Tainted(v1.TaintNodeNotReady)}},
 		{name: "nor a new node that is unreachable too", third: changes{fresh, sk.Tainted(v1.TaintNodeNotReady), sk.Tainted(v1.TaintNodeUnreachable)}},
 		{name: "nor a new node that is cordoned too", third: changes{fresh, sk.Tainted(v1.TaintNodeNotReady), sk.Cordoned}},
@@ -123,12 +126,13 @@ func TestAWaitThatKeepsThePodFromNothingIsNotBlamed(t *testing.T) {
 
 func TestAPodIsRetriedWhenItsWaitEnds(t *testing.T) {
 	for _, tc := range []struct {
-		name, args string
-		nodeAge    time.Duration
-		taint      string
-		after      time.Duration
+		name, args      string
+		nodeAge, podAge time.Duration
+		taint           string
+		after           time.Duration
 	}{
 		{name: "the pod's five minutes", taint: v1.TaintNodeNotReady, after: 5 * time.Minute},
+		{name: "the node's five minutes", taint: v1.TaintNodeNotReady, nodeAge: time.Minute, podAge: time.Hour, after: 4 * time.Minute},
 		{name: "the node is no longer new", taint: v1.TaintNodeNotReady, nodeAge: topology.NewFor - time.Minute, after: time.Minute},
 		{name: "outageWait", args: "outageWait: 30s", taint: v1.TaintNodeUnreachable, after: 30 * time.Second},
 	} {
@@ -138,7 +142,7 @@ func TestAPodIsRetriedWhenItsWaitEnds(t *testing.T) {
 				w.addNodes(sk.Node("a", "A"), sk.Node("c", "C", aged(tc.nodeAge), sk.Tainted(tc.taint)))
 				w.place("a")
 				pod := sk.Web(sk.Over(sk.ZoneKey, 1, sk.Hard))
-				pod.CreationTimestamp = ago(0)
+				pod.CreationTimestamp = ago(tc.podAge)
 				w.store(w.informers.Core().V1().Pods().Informer(), pod)
 				// A second attempt must not leave a second timer.
 				w.requireFeasible(pod, "")
@@ -161,6 +165,7 @@ func TestAPodCanReturnToItsData(t *testing.T) {
 		}}}}
 	}
 	byZone, byHost := sk.Over(sk.ZoneKey, 1, sk.Hard), sk.Over(sk.HostKey, 1, sk.Hard)
+	byDriver := func(n *v1.Node) { n.Labels["csi/zone"], n.Labels["csi/node"] = "opaque-B", n.Name }
 	// The world has no volume plugin, so every node that the constraints allow is feasible.
 	const all = "a b1 b2 c"
 	for _, tc := range []struct {
@@ -177,12 +182,16 @@ func TestAPodCanReturnToItsData(t *testing.T) {
 		{"two volumes that have one zone in common", []*v1.PersistentVolume{in(sk.ZoneKey, "A", "B"), in(sk.ZoneKey, "B", "C")}, constraints{byZone}, all},
 		{"a zonal volume still spreads by host", []*v1.PersistentVolume{in(sk.ZoneKey, "B")}, constraints{byZone, byHost}, "b2 c"},
 		{"a regional volume still spreads by zone", []*v1.PersistentVolume{in(sk.ZoneKey, "B", "C")}, constraints{byZone}, "c"},
-		{"so does one that all nodes reach", []*v1.PersistentVolume{{}}, constraints{byZone}, "c"},
+		{"a zonal volume whose zone has one node for now spreads by host", []*v1.PersistentVolume{in(sk.ZoneKey, "A")}, constraints{byZone, byHost}, "b2 c"},
+		{"a zone under a driver's own key", []*v1.PersistentVolume{in("csi/zone", "opaque-B")}, constraints{byZone}, all},
+		{"a node under a driver's own key", []*v1.PersistentVolume{in("csi/node", "b1")}, constraints{byZone, byHost}, all},
+		{"a regional volume with nodes in one zone for now spreads by zone", []*v1.PersistentVolume{in(sk.ZoneKey, "B", "D")}, constraints{byZone}, "c"},
+		{"a volume that all nodes reach still spreads", []*v1.PersistentVolume{{}}, constraints{byZone}, "c"},
 		{"an explicit policy holds", []*v1.PersistentVolume{in(sk.ZoneKey, "B")}, constraints{sk.Over(sk.ZoneKey, 1, sk.Hard, sk.TaintsPolicy(v1.NodeInclusionPolicyHonor))}, "c"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			w := newWorld(t, "")
-			w.addNodes(sk.Node("a", "A"), sk.Node("b1", "B"), sk.Node("b2", "B"), sk.Node("c", "C"))
+			w.addNodes(sk.Node("a", "A"), sk.Node("b1", "B", byDriver), sk.Node("b2", "B", byDriver), sk.Node("c", "C"))
 			w.place("a b1")
 			pod := sk.Web(tc.constraints...)
 			for i, volume := range tc.volumes {
