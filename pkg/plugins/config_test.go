@@ -50,7 +50,7 @@ func instantiate(t *testing.T, fields string) framework.Framework {
 func ofInterest(set config.PluginSet) []string {
 	var found []string
 	for _, plugin := range set.Enabled {
-		if Registry()[plugin.Name] != nil ||
+		if Registry()[plugin.Name] != nil && tierPlugins[plugin.Name] == nil ||
 			slices.Contains([]string{names.PodTopologySpread, names.DefaultPreemption, names.TaintToleration, names.DefaultBinder}, plugin.Name) {
 			found = append(found, plugin.Name)
 		}

@@ -20,7 +20,7 @@ import (
 // profile gets them unless it disables them. docs/development.md shows how to write one.
 var tierPlugins = frameworkruntime.Registry{}
 
-// Registry returns the three plugins and their two helpers: a TaintToleration that overlooks the
+// Registry returns Evenkeel's plugins, with their helpers: a TaintToleration that overlooks the
 // autoscaler signal, and the one that widens batches.
 func Registry() frameworkruntime.Registry {
 	registry := frameworkruntime.Registry{

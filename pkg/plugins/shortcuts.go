@@ -53,7 +53,7 @@ type search struct {
 
 func (s *search) RunPreFilterPlugins(ctx context.Context, state fwk.CycleState, pod *v1.Pod) (*fwk.PreFilterResult, *fwk.Status, sets.Set[string]) {
 	result, status, refusers := s.Framework.RunPreFilterPlugins(ctx, state, pod)
-	s.screen, s.constrained = preference.Screen(state, spread.Name), spread.Constrained(state)
+	s.screen, s.constrained = preference.Screen(state), spread.Constrained(state)
 	return result, status, refusers
 }
 

@@ -33,9 +33,9 @@ func bestOf(cs fwk.CycleState) *best {
 	return nil
 }
 
-// Filter refuses a node that ranks worse than one that is known to take the pod. Nothing is evicted
-// for a preference, so the refusal is not for preemption to resolve.
-func Filter(cs fwk.CycleState, node *v1.Node) *fwk.Status {
+// Filter refuses a node that, by one of this plugin's tiers, ranks worse than a node that is known to
+// take the pod. Nothing is evicted for a preference, so the refusal is not for preemption to resolve.
+func (o Order) Filter(cs fwk.CycleState, node *v1.Node) *fwk.Status {
 	s := stateOf(cs)
 	if s == nil || s.suspended || len(s.search.extenders) == 0 && s.search.tiers.metBy(node) {
 		return nil
@@ -44,7 +44,7 @@ func Filter(cs fwk.CycleState, node *v1.Node) *fwk.Status {
 	if best == nil {
 		return nil
 	}
-	if t := s.search.rulesOut(node, best); t != nil {
+	if t := s.search.rulesOut(node, best); t != nil && t.plugin == o.plugin {
 		return t.refusal.Status(fwk.UnschedulableAndUnresolvable)
 	}
 	if best.vetoed.Has(node.Name) {
@@ -54,11 +54,11 @@ func Filter(cs fwk.CycleState, node *v1.Node) *fwk.Status {
 }
 
 // Screen returns a test, for the cycle's own filter pass, that refuses a node before any filter has
-// run on it, in the name of plugin. It is nil if the pod has no tiers. Call it after PreFilter.
+// run on it. It is nil if the pod has no tiers. Call it after PreFilter.
 //
 // The test refuses only nodes that Filter would, and only once another node is known to take the
 // pod, when it no longer matters which plugin refuses the rest. Callers must not change the status.
-func Screen(cs fwk.CycleState, plugin string) func(fwk.NodeInfo) *fwk.Status {
+func Screen(cs fwk.CycleState) func(fwk.NodeInfo) *fwk.Status {
 	s := stateOf(cs)
 	if s == nil || s.suspended {
 		return nil
@@ -66,7 +66,7 @@ func Screen(cs fwk.CycleState, plugin string) func(fwk.NodeInfo) *fwk.Status {
 	statuses := map[*tier]*fwk.Status{}
 	for i := range s.search.tiers {
 		t := &s.search.tiers[i]
-		statuses[t] = t.refusal.Status(fwk.UnschedulableAndUnresolvable).WithPlugin(plugin)
+		statuses[t] = t.refusal.Status(fwk.UnschedulableAndUnresolvable).WithPlugin(t.plugin)
 	}
 	return func(info fwk.NodeInfo) *fwk.Status {
 		if best := s.search.found.Load(); best != nil && !best.displacing {

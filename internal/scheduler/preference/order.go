@@ -24,10 +24,11 @@ const (
 	maxFailedCycles = 2
 )
 
-// Order is the order of preference as one plugin uses it. The plugin calls Add in PreFilter, the
-// function Filter in Filter, Suspend in RemovePod, PostFilter in PostFilter and Log in Reserve.
+// Order is the order of preference as one plugin uses it. The plugin calls Add in PreFilter,
+// Filter in Filter, Suspend in RemovePod, PostFilter in PostFilter and Log in Reserve.
 type Order struct {
 	handle fwk.Handle
+	plugin string
 	memory *memory
 }
 
@@ -38,10 +39,10 @@ type memory struct {
 	failedCycles *lru.Cache
 }
 
-// NewOrder is for a plugin's factory.
-func NewOrder(ctx context.Context, handle fwk.Handle) (Order, error) {
+// NewOrder is for the factory of the named plugin.
+func NewOrder(ctx context.Context, handle fwk.Handle, plugin string) (Order, error) {
 	m, err := shared.Get(ctx, handle, func() (*memory, error) { return &memory{failedCycles: lru.New(1024)}, nil })
-	return Order{handle, m}, err
+	return Order{handle, plugin, m}, err
 }
 
 // Applies reports whether the cycle may have tiers. A pod group's may not, since the best node can
@@ -64,7 +65,7 @@ func (o Order) Add(ctx context.Context, cs fwk.CycleState, pod *v1.Pod, nodes []
 		s = &state{search: newSearch(ctx, o.handle, cs, pod, nodes, o.memory.start)}
 		cs.Write(stateKey, s)
 	}
-	all := append(s.search.tiers, tier{t, &refusal.Refusal{Kind: refusal.Tier, Subject: t.Name}})
+	all := append(s.search.tiers, tier{t, o.plugin, &refusal.Refusal{Kind: refusal.Tier, Subject: t.Name}})
 	slices.SortStableFunc(all, func(a, b tier) int { return cmp.Compare(a.Level, b.Level) })
 	s.search.tiers = all
 }

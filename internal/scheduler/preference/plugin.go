@@ -28,7 +28,7 @@ type plugin struct {
 // cycle, and returns nil for a pod that has no such preference. The plugin has to come before
 // preemption in the profile.
 func NewPlugin(ctx context.Context, handle fwk.Handle, name string, tierOf func(*v1.Pod) *Tier) (fwk.Plugin, error) {
-	order, err := NewOrder(ctx, handle)
+	order, err := NewOrder(ctx, handle, name)
 	return &plugin{name, order, tierOf}, err
 }
 
@@ -55,8 +55,8 @@ func (*plugin) RemovePod(_ context.Context, cs fwk.CycleState, _ *v1.Pod, _ fwk.
 	return nil
 }
 
-func (*plugin) Filter(_ context.Context, cs fwk.CycleState, _ *v1.Pod, node fwk.NodeInfo) *fwk.Status {
-	return Filter(cs, node.Node())
+func (pl *plugin) Filter(_ context.Context, cs fwk.CycleState, _ *v1.Pod, node fwk.NodeInfo) *fwk.Status {
+	return pl.order.Filter(cs, node.Node())
 }
 
 func (pl *plugin) PostFilter(ctx context.Context, cs fwk.CycleState, pod *v1.Pod, _ fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {

@@ -125,10 +125,13 @@ func TestExactlyTheBestFeasibleNodesPass(t *testing.T) {
 }
 
 func TestARefusalAndTheLogNameTheTier(t *testing.T) {
-	worse := st.MakeNode().Name("worse").Label("heat", "2").Obj()
-	w := newWorld(t, levels{"cost": SoftSkew, "heat": EvenFuture}, st.MakeNode().Name("cool").Obj(), worse)
+	worse := framework.NewNodeInfo()
+	worse.SetNode(st.MakeNode().Name("worse").Label("heat", "2").Obj())
+	w := newWorld(t, levels{"cost": SoftSkew, "heat": EvenFuture}, st.MakeNode().Name("cool").Obj(), worse.Node())
 	cs := w.begin(t)
-	status := Filter(cs, worse)
+	status := w.RunFilterPlugins(w.ctx, cs, w.pod, worse)
+	assert.Equal(t, "heat", status.Plugin(), "although the filter of cost runs first")
+	assert.Equal(t, "heat", Screen(cs)(worse).Plugin())
 	assert.Equal(t, refusal.Refusal{Kind: refusal.Tier, Subject: "heat"}, refusal.Of(status))
 	assert.Equal(t, fwk.UnschedulableAndUnresolvable, status.Code())
 

@@ -24,11 +24,13 @@ import (
 type Level int
 
 const (
-	// SoftSkew has the pod's ScheduleAnyway constraints. Tiers up to this level are promises, for
-	// which a placeholder makes way. Later ones are Evenkeel's own guesses.
+	// SoftSkew has the pod's ScheduleAnyway constraints. Tiers up to this level are called promised:
+	// preemption evicts a placeholder to keep one. Nothing is evicted for a later tier.
 	SoftSkew Level = 300
-	// EvenFuture has what will be even once a rollout has ended.
+	// EvenFuture has the constraints as they will count once a rollout has ended.
 	EvenFuture Level = 500
+	// Last is for a tier that yields to all of spread, and outranks only the scores.
+	Last Level = 900
 )
 
 // Tier is one preference of one pod, in one cycle.
@@ -44,9 +46,10 @@ type Tier struct {
 	Excess func(*v1.Node) int
 }
 
-// tier is a Tier with the refusal that all the nodes that it rules out share.
+// tier is a Tier with the plugin that gave it, and the refusal that all the nodes that it rules out share.
 type tier struct {
 	Tier
+	plugin  string
 	refusal *refusal.Refusal
 }
 

@@ -45,7 +45,7 @@ func AfterNominees(cs fwk.CycleState) fwk.CycleState {
 // Screen returns a test that refuses a node for a soft constraint before any filter has run on it.
 //
 // Deprecated: It was exported for Evenkeel's own use.
-func Screen(cs fwk.CycleState) func(fwk.NodeInfo) *fwk.Status { return preference.Screen(cs, Name) }
+func Screen(cs fwk.CycleState) func(fwk.NodeInfo) *fwk.Status { return preference.Screen(cs) }
 
 // Displacer is a preemption plugin that evicts placeholders to keep a soft maxSkew.
 //

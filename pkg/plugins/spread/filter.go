@@ -92,7 +92,7 @@ func (pl *Plugin) Filter(_ context.Context, cs fwk.CycleState, _ *v1.Pod, info f
 	case skew.NotInSnapshot:
 		return fwk.AsStatus(fmt.Errorf("node %q is not in this cycle's snapshot", node.Name))
 	default:
-		return preference.Filter(cs, node)
+		return pl.order.Filter(cs, node)
 	}
 }
 

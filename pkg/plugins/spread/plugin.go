@@ -74,7 +74,7 @@ func New(ctx context.Context, obj runtime.Object, handle fwk.Handle) (fwk.Plugin
 
 	pl := &Plugin{handle: handle, args: args, planner: newPlanner(args, handle.SharedInformerFactory())}
 	var err error
-	if pl.order, err = preference.NewOrder(ctx, handle); err != nil {
+	if pl.order, err = preference.NewOrder(ctx, handle, Name); err != nil {
 		return nil, err
 	}
 	if pl.nominated, err = nominated.NewTracker(handle); err != nil {
