@@ -19,12 +19,24 @@ mkdir -p "$released"
 git archive "$release" pkg internal | tar -x -C "$released"
 cp go.mod go.sum "$released"
 
+# changes prints how the package $1 differs from the released one, but for a type that is only in
+# another of our packages now. apidiff cannot see that the alias which stays behind makes that safe.
+changes() {
+	"$apidiff" -incompatible "$released/api" "$1" | tee "$released/raw" |
+		sed -E -e "s|$module/[a-z/]*\.||g" | sed -e '/: changed from \(.*\) to \1$/d'
+}
+
+module=$(go list -m)
 status=0
 for package in $(cd "$released" && go list ./pkg/... | grep -v /internal/); do
 	(cd "$released" && "$apidiff" -w api "$package")
-	changes=$("$apidiff" -incompatible "$released/api" "$package")
-	if [ -n "$changes" ]; then
-		printf '%s is no longer compatible with %s:\n%s\n' "$package" "$release" "$changes"
+	found=$(changes "$package")
+	# A type that has moved is compared, field by field, with its new home.
+	for moved in $(sed -n -E "s|^- ([A-Za-z]+): changed from [A-Za-z]+ to ($module/[a-z/]*)\.[A-Za-z]+$|\2.\1|p" "$released/raw"); do
+		found+=$(changes "${moved%.*}" | sed -n -E "/^- \(?\*?${moved##*.}[.):]/p")
+	done
+	if [ -n "$found" ]; then
+		printf '%s is no longer compatible with %s:\n%s\n' "$package" "$release" "$found"
 		status=1
 	fi
 done

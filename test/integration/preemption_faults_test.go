@@ -137,7 +137,7 @@ func profilesShareBudget(a *arena) {
 	a.CreateNodes(tc.Node("node", havingCPUs(2)))
 	a.running("node", time.Hour, tc.Pods("web", 2, takingCPUs(1))...)
 	a.budget("web", 1)
-	a.countBudget("guard", 1)
+	a.countBudget(1)
 	a.StartEvenkeel(tc.ConfigHeader + "profiles: [{schedulerName: evenkeel}, {schedulerName: default-scheduler}]")
 	pods := tc.Pods("preemptor", 2, takingCPUs(1), a.preemptor)
 	pods[1].Spec.SchedulerName = v1.DefaultSchedulerName

@@ -134,12 +134,12 @@ func (a *arena) budget(app string, minAvailable int32) {
 	require.NoError(a.t, err)
 }
 
-// countBudget runs the disruption controller until a budget allows that many, and leaves it stale.
-func (a *arena) countBudget(name string, allowed int32) {
+// countBudget runs the disruption controller until the budget allows that many, and leaves it stale.
+func (a *arena) countBudget(allowed int32) {
 	controllers := a.StartControllers(controlplane.Disruption)
 	defer controllers.Stop()
 	a.Wait("the budget to be counted", func() error {
-		pdb, err := a.Client.PolicyV1().PodDisruptionBudgets(metav1.NamespaceDefault).Get(a.Ctx, name, metav1.GetOptions{})
+		pdb, err := a.Client.PolicyV1().PodDisruptionBudgets(metav1.NamespaceDefault).Get(a.Ctx, "guard", metav1.GetOptions{})
 		if err == nil && (pdb.Status.ObservedGeneration != pdb.Generation || pdb.Status.DisruptionsAllowed != allowed) {
 			err = fmt.Errorf("its status is %v", &pdb.Status)
 		}
@@ -244,7 +244,7 @@ func guardedNode(a *arena, app string) {
 	a.CreateNodes(tc.Node("node", havingCPUs(1)))
 	a.running("node", time.Hour, tc.Pod("web", takingCPUs(1)))
 	a.budget(app, 1)
-	a.countBudget("guard", 0)
+	a.countBudget(0)
 	a.StartEvenkeel("")
 }
 
@@ -284,7 +284,7 @@ func staleBudget(a *arena) {
 	a.running("node-1", time.Hour, web[1])
 	a.running("node-2", time.Hour, tc.Pod("other", takingCPUs(1), a.Priority(10)))
 	a.budget("web", 1)
-	a.countBudget("guard", 1)
+	a.countBudget(1)
 	a.StartEvenkeel("")
 	e, next := a.explainer(), tc.Pod("next", takingCPUs(1), a.preemptor)
 	assert.Equal(a.t, []string{"web-0"}, explainVictims(e.explain(next)))

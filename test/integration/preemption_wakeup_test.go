@@ -60,7 +60,7 @@ func budgetSufficesUnderHigherCap(a *arena) {
 	a.CreateNodes(tc.Node("node", havingCPUs(2), cappedAt(1)))
 	a.running("node", time.Hour, tc.Pods("web", 2, takingCPUs(1))...)
 	a.budget("web", 1)
-	a.countBudget("guard", 1)
+	a.countBudget(1)
 	a.StartEvenkeel("")
 	a.WaitUnschedulable(a.CreatePods(tc.Pod("preemptor", takingCPUs(1), a.preemptor))[0], "allows too few evictions")
 	a.UpdateNode("node", cappedAt(2))

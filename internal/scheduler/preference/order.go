@@ -65,9 +65,8 @@ func (o Order) Add(ctx context.Context, cs fwk.CycleState, pod *v1.Pod, nodes []
 		s = &state{search: newSearch(ctx, o.handle, cs, pod, nodes, o.memory.start)}
 		cs.Write(stateKey, s)
 	}
-	all := append(s.search.tiers, tier{t, o.plugin, &refusal.Refusal{Kind: refusal.Tier, Subject: t.Name}})
-	slices.SortStableFunc(all, func(a, b tier) int { return cmp.Compare(a.Level, b.Level) })
-	s.search.tiers = all
+	s.search.tiers = append(s.search.tiers, tier{t, o.plugin, &refusal.Refusal{Kind: refusal.Tier, Subject: t.Name}})
+	slices.SortStableFunc(s.search.tiers, func(a, b tier) int { return cmp.Compare(a.Level, b.Level) })
 }
 
 // PostFilter catches a cycle that failed although the search had found a node: nominations, volumes

@@ -14,21 +14,25 @@ import (
 // Kind is a reason for refusing a node.
 type Kind int
 
+// Cap to Starting are PodDensity's limits. A later one is nearer to taking the pod.
 const (
 	// None is the Kind of a node that passed, or that some other plugin refused.
 	None Kind = iota
 
-	// Cap, Reserved, Held and Starting are PodDensity's limits: the pod cap, reserved CPU and memory,
-	// room held for DaemonSet pods, and maxStarting. A later one is nearer to taking the pod.
+	// Cap is the pod cap.
 	Cap
+	// Reserved is the CPU and memory that are kept free.
 	Reserved
+	// Held is the room that is held for DaemonSet pods.
 	Held
+	// Starting is maxStarting.
 	Starting
 	// RoomSoon ends a dry run of preemption, since another node is refused only for Starting.
 	RoomSoon
 
-	// HardSkew and MissingTopologyKey come from a DoNotSchedule constraint.
+	// HardSkew is a DoNotSchedule constraint's maxSkew.
 	HardSkew
+	// MissingTopologyKey is a node without the label of such a constraint.
 	MissingTopologyKey
 
 	// Tier means that a feasible node ranks better in the order of preference.

@@ -18,9 +18,9 @@ func TestTheExecutorEvictsJustTheChosenVictims(t *testing.T) {
 	done := make(chan string, 10)
 	evictor, err := NewEvictor(w.ctx, w.profile, "Ours", func(e Eviction) (Outcome, error) {
 		outcome, err := e.Do()
-		assert.NoError(t, err)
-		assert.Equal(t, Deleted, outcome)
+		assert.Equal(t, Deleted, outcome, "Executor.PreemptPod's result has changed its meaning")
 		assert.Equal(t, 7, e.OverBudget)
+		assert.NoError(t, err)
 		done <- e.Victim.Name
 		return outcome, err
 	})
