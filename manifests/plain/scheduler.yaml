@@ -186,7 +186,7 @@ spec:
         app.kubernetes.io/instance: evenkeel
         app.kubernetes.io/name: evenkeel
       annotations:
-        checksum/config: ea3795e2f42d4bc253e6efd06f56e791155bcc92df8ff97fd591e2dea5f8b2f8
+        checksum/config: 705c1638ba19afcd828df4559dbe4797483e21db40cfee91614106b9c6ca178f
     spec:
       serviceAccountName: evenkeel
       priorityClassName: "system-cluster-critical"
