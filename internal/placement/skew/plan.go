@@ -56,6 +56,8 @@ type Plan struct {
 	// over the pods that will stay, then a soft one over all.
 	preferred []term
 	promised  int
+	// unshifted is preferred as it was before any Shift, and so as the cycle's Preferences have it.
+	unshifted []term
 	// scored terms make the score. If tieBreak is set, they are the pod's hard constraints, since it
 	// has no others, and the score only breaks ties.
 	scored   []term
@@ -126,6 +128,7 @@ func (pl *Planner) Plan(logger klog.Logger, r Request) *Plan {
 	}
 	if r.Enforce {
 		p.preferred, p.promised = slices.Concat(p.scored, hardOverStaying, softOverAll), len(p.scored)
+		p.unshifted = p.preferred
 	} else {
 		p.scored = append(p.scored, hardOverStaying...)
 	}
@@ -171,12 +174,13 @@ func (p *Plan) Shift(pod *v1.Pod, node *v1.Node, delta int32) {
 	}
 }
 
-// Verdict is what the hard constraints say of a node.
+// Verdict is what the constraints say of a node.
 type Verdict int
 
-// The Verdicts.
+// The Verdicts. Preferred is Allowed for a node that also meets all Preferences.
 const (
-	Allowed Verdict = iota
+	Preferred Verdict = iota
+	Allowed
 	OverMaxSkew
 	MissingTopologyKey
 	NotInSnapshot
@@ -198,7 +202,12 @@ func (p *Plan) Check(node *v1.Node, nomineesArrived bool) Verdict {
 			return OverMaxSkew
 		}
 	}
-	return Allowed
+	for i := range p.unshifted {
+		if p.unshifted[i].excess(entry) > 0 {
+			return Allowed
+		}
+	}
+	return Preferred
 }
 
 // ExpectsNominees reports whether Check's nomineesArrived can make a difference.

@@ -53,6 +53,10 @@ func (o Order) Filter(cs fwk.CycleState, node *v1.Node) *fwk.Status {
 	return nil
 }
 
+// MayRefuseAny reports whether Filter can refuse a node that meets all of this plugin's tiers. Only an
+// extender can have it do so.
+func (o Order) MayRefuseAny() bool { return len(o.handle.Extenders()) > 0 }
+
 // Screen returns a test, for the cycle's own filter pass, that refuses a node before any filter has
 // run on it. It is nil if the pod has no tiers. Call it after PreFilter.
 //

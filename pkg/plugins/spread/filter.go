@@ -91,9 +91,13 @@ func (pl *Plugin) Filter(_ context.Context, cs fwk.CycleState, _ *v1.Pod, info f
 		return missingKey.Status(fwk.UnschedulableAndUnresolvable)
 	case skew.NotInSnapshot:
 		return fwk.AsStatus(fmt.Errorf("node %q is not in this cycle's snapshot", node.Name))
-	default:
-		return pl.order.Filter(cs, node)
+	case skew.Preferred:
+		// Most nodes end here, and are spared a second look at the cycle's state and the index.
+		if !pl.order.MayRefuseAny() {
+			return nil
+		}
 	}
+	return pl.order.Filter(cs, info.Node())
 }
 
 // PreFilterExtensions implements fwk.PreFilterPlugin.
