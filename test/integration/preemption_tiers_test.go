@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"evenkeel.dev/evenkeel/internal/cli/scenario"
 	"evenkeel.dev/evenkeel/internal/cli/simulate"
-	"evenkeel.dev/evenkeel/internal/cli/simulate/scenario"
 	"evenkeel.dev/evenkeel/internal/controlplane"
 	tc "evenkeel.dev/evenkeel/internal/testcluster"
 )

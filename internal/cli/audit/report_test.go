@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/yaml"
 
+	"evenkeel.dev/evenkeel/internal/cli/junit"
 	"evenkeel.dev/evenkeel/internal/cli/output"
 )
 
@@ -100,9 +101,9 @@ func TestFormats(t *testing.T) {
 		assert.Equal(t, report, read)
 	})
 	t.Run("JUnit", func(t *testing.T) {
-		var read junitSuites
+		var read junit.Suites
 		require.NoError(t, xml.Unmarshal(written(t, WriteJUnit, report), &read))
-		assert.Equal(t, junitCounts{Name: suiteName, Tests: 4, Failures: 1, Skipped: 1}, read.Suite.junitCounts)
+		assert.Equal(t, junit.Counts{Name: suiteName, Tests: 4, Failures: 1, Skipped: 1}, read.Suite.Counts)
 		cases := read.Suite.Cases
 		assert.Equal(t, "one pod/a/b", cases[0].Name)
 		assert.Contains(t, cases[0].Failure.Message, "<b>&")

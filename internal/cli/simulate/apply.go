@@ -24,8 +24,8 @@ import (
 	"k8s.io/client-go/restmapper"
 	"k8s.io/utils/ptr"
 
-	"evenkeel.dev/evenkeel/internal/cli/simulate/adopt"
-	"evenkeel.dev/evenkeel/internal/cli/simulate/scenario"
+	"evenkeel.dev/evenkeel/internal/cli/adopt"
+	"evenkeel.dev/evenkeel/internal/cli/scenario"
 )
 
 // applier writes objects as kubectl's client-side apply does. It may change the objects that it is

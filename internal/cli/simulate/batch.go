@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"evenkeel.dev/evenkeel/internal/cli/simulate/scenario"
+	"evenkeel.dev/evenkeel/internal/cli/scenario"
 )
 
 const (

@@ -14,8 +14,8 @@ import (
 	"k8s.io/client-go/transport"
 	"k8s.io/klog/v2"
 
-	"evenkeel.dev/evenkeel/internal/cli/simulate/adopt"
-	"evenkeel.dev/evenkeel/internal/cli/simulate/scenario"
+	"evenkeel.dev/evenkeel/internal/cli/adopt"
+	"evenkeel.dev/evenkeel/internal/cli/scenario"
 	"evenkeel.dev/evenkeel/internal/cli/snapshot"
 	"evenkeel.dev/evenkeel/internal/controlplane"
 	"evenkeel.dev/evenkeel/internal/controlplane/kubelet"

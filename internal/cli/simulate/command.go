@@ -19,8 +19,8 @@ import (
 
 	"evenkeel.dev/evenkeel/internal/cli/input"
 	"evenkeel.dev/evenkeel/internal/cli/output"
+	"evenkeel.dev/evenkeel/internal/cli/scenario"
 	"evenkeel.dev/evenkeel/internal/cli/simulate/report"
-	"evenkeel.dev/evenkeel/internal/cli/simulate/scenario"
 	"evenkeel.dev/evenkeel/internal/cli/snapshot"
 	"evenkeel.dev/evenkeel/internal/controlplane"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
@@ -123,11 +123,11 @@ func (f *commandFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	controlplane.SetLogOutput(io.Discard)
-	status := newStatusLine(cmd.ErrOrStderr())
-	defer status.clear()
+	status := output.NewStatusLine(cmd.ErrOrStderr())
+	defer status.Clear()
 	options := Options{StepTimeout: f.timeout, StartupDelay: f.startupDelay}
-	if status.isTerminal() {
-		options.Progress = status.show
+	if status.IsTerminal() {
+		options.Progress = status.Show
 	}
 	var err error
 	if options.Schedulers, err = f.schedulers(); err != nil {
@@ -142,7 +142,7 @@ func (f *commandFlags) run(cmd *cobra.Command, args []string) error {
 	defer stop()
 	written := false
 	write := func(result report.Report) error {
-		status.clear()
+		status.Clear()
 		written = true
 		if !slices.ContainsFunc(result.Runs, func(run report.Run) bool { return len(run.Steps) > 0 }) {
 			return nil
@@ -178,7 +178,7 @@ func (f *commandFlags) run(cmd *cobra.Command, args []string) error {
 	return f.checkPending(result)
 }
 
-func (f *commandFlags) load(cmd *cobra.Command, args []string, status *statusLine) ([]scenario.Step, error) {
+func (f *commandFlags) load(cmd *cobra.Command, args []string, status *output.StatusLine) ([]scenario.Step, error) {
 	options := scenario.Options{Namespace: *f.kube.Namespace, Replace: f.replace}
 	if f.fromCluster {
 		options.ReadCluster = func(kinds ...snapshot.Kind) (*snapshot.Cluster, error) {
@@ -186,13 +186,13 @@ func (f *commandFlags) load(cmd *cobra.Command, args []string, status *statusLin
 			if err != nil {
 				return nil, err
 			}
-			status.show("reading the cluster at " + config.Host)
+			status.Show("reading the cluster at " + config.Host)
 			return snapshot.Read(cmd.Context(), config, kinds...)
 		}
 	}
 	// No status is shown while standard input is read, since someone may be typing on the same terminal.
 	if !slices.Contains(args, scenario.Stdin) {
-		status.show("reading the steps")
+		status.Show("reading the steps")
 	}
 	return options.Load(args, cmd.InOrStdin())
 }

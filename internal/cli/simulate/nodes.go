@@ -12,8 +12,8 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/pkg/util/taints"
 
-	"evenkeel.dev/evenkeel/internal/cli/simulate/adopt"
-	"evenkeel.dev/evenkeel/internal/cli/simulate/scenario"
+	"evenkeel.dev/evenkeel/internal/cli/adopt"
+	"evenkeel.dev/evenkeel/internal/cli/scenario"
 	"evenkeel.dev/evenkeel/internal/placement/topology"
 )
 

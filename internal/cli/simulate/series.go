@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/kubernetes/pkg/controller/job"
 
+	"evenkeel.dev/evenkeel/internal/cli/scenario"
 	"evenkeel.dev/evenkeel/internal/cli/simulate/report"
-	"evenkeel.dev/evenkeel/internal/cli/simulate/scenario"
 	"evenkeel.dev/evenkeel/internal/controlplane"
 )
 

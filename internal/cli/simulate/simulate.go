@@ -21,8 +21,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/kubernetes/pkg/controller/job"
 
+	"evenkeel.dev/evenkeel/internal/cli/scenario"
 	"evenkeel.dev/evenkeel/internal/cli/simulate/report"
-	"evenkeel.dev/evenkeel/internal/cli/simulate/scenario"
 	"evenkeel.dev/evenkeel/internal/controlplane"
 )
 

@@ -14,7 +14,7 @@ import (
 	volumehelpers "k8s.io/component-helpers/storage/volume"
 	volumeutil "k8s.io/kubernetes/pkg/volume/util"
 
-	"evenkeel.dev/evenkeel/internal/cli/simulate/adopt"
+	"evenkeel.dev/evenkeel/internal/cli/adopt"
 	"evenkeel.dev/evenkeel/internal/cli/snapshot"
 	"evenkeel.dev/evenkeel/internal/phrase"
 )

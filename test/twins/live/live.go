@@ -13,9 +13,9 @@ import (
 	v1 "k8s.io/api/core/v1"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
+	"evenkeel.dev/evenkeel/internal/cli/scenario"
 	"evenkeel.dev/evenkeel/internal/cli/simulate"
 	"evenkeel.dev/evenkeel/internal/cli/simulate/report"
-	"evenkeel.dev/evenkeel/internal/cli/simulate/scenario"
 	"evenkeel.dev/evenkeel/pkg/plugins"
 	"evenkeel.dev/evenkeel/test/twins"
 )

@@ -7,8 +7,6 @@ import (
 	"evenkeel.dev/evenkeel/internal/cli/output"
 )
 
-const lineWidth = 80
-
 // topology returns the short name of a well-known topology key, and any other key as it is.
 func topology(key string) string {
 	switch key {
@@ -39,25 +37,5 @@ func amounts(all ...amount) string {
 }
 
 func paragraphs(texts []string) string {
-	return strings.Join(each(texts, func(text string) string { return wrap(output.Printable(text)) }), "")
-}
-
-// wrap breaks text into lines, and indents all but the first.
-func wrap(text string) string {
-	var wrapped strings.Builder
-	column := 0
-	for i, word := range strings.Fields(text) {
-		switch {
-		case i == 0:
-		case column+1+len(word) > lineWidth:
-			wrapped.WriteString("\n  ")
-			column = 2
-		default:
-			wrapped.WriteByte(' ')
-			column++
-		}
-		wrapped.WriteString(word)
-		column += len(word)
-	}
-	return wrapped.String() + "\n"
+	return strings.Join(each(texts, output.Paragraph), "")
 }

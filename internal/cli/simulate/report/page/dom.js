@@ -1,6 +1,5 @@
 // The data, the reader's choices, and the small parts that everything is drawn from.
-// dom.js, nodes.js and page.js are joined into one script, in that order.
-'use strict';
+// dom.js, nodes.js and page.js are joined into one script, in that order, after the shared base.js.
 
 const picture = JSON.parse(document.getElementById('picture').textContent);
 
@@ -13,32 +12,11 @@ const state = {
   shown: new Map(),
 };
 
-const byId = (id) => document.getElementById(id);
 const currentStep = () => picture.steps[state.step];
 const sum = (items, value) => items.reduce((total, item) => total + value(item), 0);
 const largest = (items, value) => items.reduce((most, item) => Math.max(most, value(item)), 0);
-const numberFormat = new Intl.NumberFormat('en');
-const number = (n) => numberFormat.format(n);
-const plural = (n, noun) => `${number(n)} ${noun}${n === 1 ? '' : 's'}`;
 const labelOf = (workload) => picture.workloads[workload].label;
 const isPicked = (workload) => state.workload === null || state.workload === workload;
-
-// el makes an element from 'tag.class.class'. A string among its children becomes a text node, never markup.
-function el(name, ...children) {
-  const [tag, ...classes] = name.split('.');
-  const element = document.createElement(tag);
-  element.className = classes.join(' ');
-  return fill(element, children);
-}
-
-// fill replaces an element's children. It flattens lists, and leaves out what is false or empty.
-function fill(element, ...children) {
-  element.replaceChildren();
-  for (const child of children.flat(Infinity)) {
-    if (child) element.append(child);
-  }
-  return element;
-}
 
 // button makes one that redraws the page. Its key finds it again afterwards, to keep the focus on it.
 function button(name, key, action, ...children) {

@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
+	"evenkeel.dev/evenkeel/internal/cli/adopt"
 	"evenkeel.dev/evenkeel/internal/cli/manifest"
-	"evenkeel.dev/evenkeel/internal/cli/simulate/adopt"
 )
 
 // serverFields are set by the cluster that an object was exported from, and no manifest can change them.

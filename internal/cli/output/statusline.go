@@ -1,4 +1,4 @@
-package simulate
+package output
 
 import (
 	"fmt"
@@ -8,33 +8,34 @@ import (
 	"time"
 
 	"golang.org/x/term"
-
-	"evenkeel.dev/evenkeel/internal/cli/output"
 )
 
-// statusLine shows progress on one line of a terminal, and writes nothing anywhere else.
-type statusLine struct {
+// StatusLine shows progress on one line of a terminal, and writes nothing anywhere else.
+type StatusLine struct {
 	terminal *os.File
 	started  time.Time
 	// shown is the width of the text on the line.
 	shown int
 }
 
-func newStatusLine(w io.Writer) *statusLine {
-	s := &statusLine{started: time.Now()}
+// NewStatusLine returns the status line of w, whose clock starts now.
+func NewStatusLine(w io.Writer) *StatusLine {
+	s := &StatusLine{started: time.Now()}
 	if file, ok := w.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
 		s.terminal = file
 	}
 	return s
 }
 
-func (s *statusLine) isTerminal() bool { return s.terminal != nil }
+// IsTerminal reports whether anything is shown.
+func (s *StatusLine) IsTerminal() bool { return s.terminal != nil }
 
-func (s *statusLine) show(text string) {
-	if !s.isTerminal() {
+// Show replaces the text of the line.
+func (s *StatusLine) Show(text string) {
+	if !s.IsTerminal() {
 		return
 	}
-	line := []rune(fmt.Sprintf("%v %s", time.Since(s.started).Round(time.Second), output.Printable(text)))
+	line := []rune(fmt.Sprintf("%v %s", time.Since(s.started).Round(time.Second), Printable(text)))
 	// A line that wraps cannot be overwritten.
 	if width, _, err := term.GetSize(int(s.terminal.Fd())); err == nil && width > 1 {
 		line = line[:min(len(line), width-1)]
@@ -43,13 +44,14 @@ func (s *statusLine) show(text string) {
 	s.shown = len(line)
 }
 
-func (s *statusLine) clear() {
+// Clear empties the line.
+func (s *StatusLine) Clear() {
 	if s.shown > 0 {
 		s.write(strings.Repeat(" ", s.shown) + "\r")
 		s.shown = 0
 	}
 }
 
-func (s *statusLine) write(text string) {
+func (s *StatusLine) write(text string) {
 	_, _ = s.terminal.WriteString("\r" + text) // The run can do without its progress.
 }

@@ -10,8 +10,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"evenkeel.dev/evenkeel/internal/cli/adopt"
 	"evenkeel.dev/evenkeel/internal/cli/manifest"
-	"evenkeel.dev/evenkeel/internal/cli/simulate/adopt"
 	"evenkeel.dev/evenkeel/internal/cli/snapshot"
 )
 

@@ -11,8 +11,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"evenkeel.dev/evenkeel/internal/cli/adopt"
 	"evenkeel.dev/evenkeel/internal/cli/manifest"
-	"evenkeel.dev/evenkeel/internal/cli/simulate/adopt"
 	"evenkeel.dev/evenkeel/internal/cli/snapshot"
 )
 

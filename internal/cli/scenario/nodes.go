@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"evenkeel.dev/evenkeel/internal/cli/simulate/adopt"
+	"evenkeel.dev/evenkeel/internal/cli/adopt"
 )
 
 // knownNode follows a node's labels, taints and resources through the steps.

@@ -12,8 +12,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
+	"evenkeel.dev/evenkeel/internal/cli/adopt"
 	"evenkeel.dev/evenkeel/internal/cli/manifest"
-	"evenkeel.dev/evenkeel/internal/cli/simulate/adopt"
 	"evenkeel.dev/evenkeel/internal/cli/snapshot"
 	"evenkeel.dev/evenkeel/internal/placement/nodehealth"
 	workloadrule "evenkeel.dev/evenkeel/internal/placement/workload"

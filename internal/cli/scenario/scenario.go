@@ -1,5 +1,5 @@
-// Package scenario turns the arguments of `evenkeel simulate` into checked steps. It finds every fault that can
-// be found without an API server.
+// Package scenario turns the STEP arguments of a command into checked steps. It finds every fault that can be
+// found without an API server.
 //
 // Its terms:
 //   - A step is one input file. The cluster runs until it is quiet after each.
