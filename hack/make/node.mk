@@ -1,5 +1,5 @@
 # Tests on the kubelet's own code: docs/real-nodes.md.
-.PHONY: test-node test-kubemark test-guest test-guest-kind guest-files
+.PHONY: test-node test-kubemark test-guest guest-files
 
 NODE := bin/node
 # The guest sees this folder as /opt/test.
@@ -10,7 +10,6 @@ NODE_TEST = EVENKEEL_CHECKOUT='$(CURDIR)' $(GO_TEST) -ldflags '-s -w' -tags node
 test-node:
 	$(MAKE) test-kubemark
 	$(MAKE) test-guest
-	$(MAKE) test-guest-kind
 
 test-kubemark: $(NODE)/kubemark
 	$(NODE_TEST) -timeout 20m -run '^TestKubemark'
@@ -18,31 +17,21 @@ test-kubemark: $(NODE)/kubemark
 test-guest: guest-files
 	$(NODE_TEST) -timeout 60m -run '^TestGuestWithKubeadm$$'
 
-test-guest-kind: guest-files $(SHARE)/kind-node.tar $(SHARE)/bin/kind
-	$(NODE_TEST) -timeout 60m -run '^TestGuestWithKind$$'
-
 CONTROL_PLANE := kube-apiserver kube-controller-manager kube-scheduler
-GUEST_IMAGES := $(patsubst %,$(SHARE)/images/%.tar,pause etcd $(CONTROL_PLANE))
+GUEST_IMAGES := $(patsubst %,$(SHARE)/images/%.tar,pause kube-scheduler sonobuoy)
 NODE_PROGRAMS := $(addprefix $(SHARE)/bin/,kubelet kubeadm kubectl)
 
-guest-files: $(NODE)/guest.img $(NODE_PROGRAMS) $(GUEST_IMAGES) $(SHARE)/sonobuoy.tar $(NODE)/sonobuoy bin/helm
+guest-files: $(NODE)/guest.img $(NODE_PROGRAMS) $(GUEST_IMAGES) $(addprefix $(NODE)/,etcd sonobuoy $(CONTROL_PLANE)) bin/helm
 	$(MAKE) image DOCKER= PLATFORMS=linux/amd64 IMAGE=node.test/evenkeel:dev IMAGE_ARCHIVE=$(SHARE)/evenkeel.tar
 
-$(NODE)/guest.img: test/node/guest/build.sh $(shell find test/node/guest/root test/node/guest/machine -type f 2>/dev/null)
-	test/node/guest/build.sh guest $@
-
-$(SHARE)/kind-node.tar: test/node/guest/build.sh $(NODE_PROGRAMS)
-	test/node/guest/build.sh kind-node $@
+$(NODE)/guest.img: test/node/guest/build.sh $(shell find test/node/guest/root -type f 2>/dev/null)
+	test/node/guest/build.sh $@
 
 KUBE_LDFLAGS := -s -w -X $(KUBE_STAMP).gitVersion=$(KUBE_VERSION) \
 	-X $(KUBE_STAMP).gitMajor=$(word 1,$(KUBE_PARTS)) -X $(KUBE_STAMP).gitMinor=$(word 2,$(KUBE_PARTS))
 
 $(NODE_PROGRAMS) $(addprefix $(NODE)/,kubemark $(CONTROL_PLANE)): hack/kubernetes/go.mod
 	$(GO) -C hack/kubernetes build -ldflags '$(KUBE_LDFLAGS)' -o '$(CURDIR)/$@' k8s.io/kubernetes/cmd/$(@F)
-	@touch $@
-
-$(SHARE)/bin/kind: hack/kubernetes/go.mod
-	$(GO) -C hack/kubernetes build -ldflags '-s -w' -o '$(CURDIR)/$@' sigs.k8s.io/kind
 	@touch $@
 
 $(NODE)/sonobuoy: hack/sonobuoy/go.mod
@@ -60,6 +49,3 @@ $(NODE)/pause: test/node/pause/main.go
 $(SHARE)/images/%.tar: $(NODE)/% | bin/mkimage
 	@mkdir -p $(@D)
 	bin/mkimage files --tag node.test/$*:$(if $(filter kube-%,$*),$(KUBE_VERSION),dev) --output $@ --entrypoint /$* $<:/$*
-
-$(SHARE)/sonobuoy.tar: $(NODE)/sonobuoy | bin/mkimage
-	bin/mkimage files --tag node.test/sonobuoy:dev --output $@ $<:/sonobuoy

@@ -16,40 +16,47 @@ import (
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
 
-const (
-	evenkeelImage = "node.test/evenkeel:dev"
-	guestNode     = "guest"
-)
+const evenkeelImage = "node.test/evenkeel:dev"
 
 // TestGuestWithKubeadm has one cluster, made by kubeadm, which takes minutes. So a step that fails does not keep the later ones from running.
 func TestGuestWithKubeadm(t *testing.T) {
 	g := startGuest(t)
 	g.showOnFailure("journalctl --unit kubelet --lines 40 --no-pager; tail --lines 15 /var/log/pods/*/*/*.log")
+	// These are the flags of `kind load image-archive`.
 	g.shell(t, "ctr --namespace k8s.io images import --all-platforms --digests /opt/test/evenkeel.tar")
-	g.shell(t, "ctr --namespace k8s.io images import /opt/test/sonobuoy.tar")
+	g.shell(t, "for image in /opt/test/images/*.tar; do ctr --namespace k8s.io images import $image; done")
 	// What docs/default-scheduler.md says for a new cluster.
 	g.shell(t, `
 		install -D /opt/test/manifests/kind/scheduler.yaml /etc/kubernetes/evenkeel/scheduler.yaml
 		cp -R /opt/test/manifests/kind/patches /etc/kubernetes/
-		sed -i 's|image: .*|image: `+evenkeelImage+`|' /etc/kubernetes/patches/*
-		(cat /opt/test/testdata/kubeadm.yaml; echo "kubernetesVersion: $(kubeadm version --output short)") >/root/kubeadm.yaml`)
+		sed -i 's|image: .*|image: `+evenkeelImage+`|' /etc/kubernetes/patches/*`)
+	g.shell(t, fmt.Sprintf(`
+		sed "s/API_ADDRESS/%s/; s/NODE_NAME/%s/; s/KUBELET_PORT/%d/; s/KUBERNETES_VERSION/$(kubeadm version --output short)/" \
+			/opt/test/testdata/kubeadm.yaml >/root/kubeadm.yaml
+		for phase in certs kubeconfig; do kubeadm init phase $phase all --config /root/kubeadm.yaml; done`, apiAddress, guestNode, g.kubeletPort))
+	c, kubeconfig := startControlPlane(t, g)
 	g.shell(t, "kubeadm init --config /root/kubeadm.yaml")
 	g.shell(t, "kubectl --kubeconfig /etc/kubernetes/admin.conf apply --filename /opt/test/manifests/kind/rbac.yaml")
-	// Pods need no Service but the API server's, so this rule stands in for kube-proxy.
-	g.shell(t, "iptables -t nat -A PREROUTING -p tcp -d 10.96.0.1 --dport 443 -j DNAT --to-destination 10.0.2.15:6443")
-	c, kubeconfig := g.connect(g.shell(t, "cat /etc/kubernetes/admin.conf"))
+	// Pods need no Service but the API server's, so these rules stand in for kube-proxy.
+	g.shell(t, `
+		iptables -t nat -A PREROUTING -p tcp -d 10.96.0.1 --dport 443 -j DNAT --to-destination `+apiAddress+`:6443
+		iptables -t nat -A POSTROUTING -o eth0 -j MASQUERADE`)
 
 	step := func(name string, test func(*testing.T, *tc.Cluster)) {
 		t.Run(name, func(t *testing.T) { test(t, c.For(t)) })
 	}
-	step("Evenkeel is the default scheduler", func(t *testing.T, c *tc.Cluster) { requireEvenkeelIsTheDefault(t, c, guestNode) })
+	step("Evenkeel is the default scheduler", requireEvenkeelIsTheDefault)
 	step("a resize in place frees room", resizeFreesRoom)
 	step("the script goes back to stock", func(t *testing.T, c *tc.Cluster) {
-		g.shell(t, "/opt/test/hack/default-scheduler.sh kubeadm --revert --timeout 600")
-		requireStockIsTheDefault(t, c, guestNode)
+		g.shell(t, "/opt/test/hack/default-scheduler.sh kubeadm --revert --node "+guestNode)
+		requireStockIsTheDefault(t, c)
 	})
 	step("Sonobuoy runs the audit", func(t *testing.T, c *tc.Cluster) { sonobuoyRunsTheAudit(t, c, kubeconfig) })
 	step("the chart runs", func(t *testing.T, c *tc.Cluster) { chartRuns(t, c, kubeconfig) })
+	step("the script swaps Evenkeel in", func(t *testing.T, c *tc.Cluster) {
+		g.shell(t, "/opt/test/hack/default-scheduler.sh kubeadm --image "+evenkeelImage+" --node "+guestNode)
+		requireEvenkeelIsTheDefault(t, c)
+	})
 }
 
 // pausePod builds a pod that can run in the guest.
@@ -66,23 +73,23 @@ func create(c *tc.Cluster, pod *v1.Pod) *v1.Pod {
 	return c.CreatePods(pod)[0]
 }
 
-func setCap(c *tc.Cluster, node, pods string) {
-	c.UpdateNode(node, tc.NodeLabel(wellknown.MaxPodsLabel, pods))
+func setCap(c *tc.Cluster, pods string) {
+	c.UpdateNode(guestNode, tc.NodeLabel(wellknown.MaxPodsLabel, pods))
 }
 
 // Only Evenkeel knows the cap, so a pod that waits for it shows who schedules.
-func requireEvenkeelIsTheDefault(t *testing.T, c *tc.Cluster, node string) {
-	setCap(c, node, "0")
+func requireEvenkeelIsTheDefault(t *testing.T, c *tc.Cluster) {
+	setCap(c, "0")
 	pod := create(c, pausePod("under-evenkeel", tc.SchedulerName(v1.DefaultSchedulerName)))
 	c.WaitUnschedulable(pod, wellknown.MaxPodsLabel)
-	setCap(c, node, "110")
+	setCap(c, "110")
 	requireRuns(t, c, pod)
 }
 
-func requireStockIsTheDefault(t *testing.T, c *tc.Cluster, node string) {
-	setCap(c, node, "0")
+func requireStockIsTheDefault(t *testing.T, c *tc.Cluster) {
+	setCap(c, "0")
 	requireRuns(t, c, create(c, pausePod("under-stock", tc.SchedulerName(v1.DefaultSchedulerName))))
-	setCap(c, node, "110")
+	setCap(c, "110")
 }
 
 // requireRuns waits until containerd runs the pod, and then deletes it.
@@ -95,8 +102,8 @@ func requireRuns(t *testing.T, c *tc.Cluster, pod *v1.Pod) {
 }
 
 func resizeFreesRoom(t *testing.T, c *tc.Cluster) {
-	// kubeadm's own pods ask for 650m of the one CPU.
-	large := c.WaitPod(create(c, pausePod("large", cpu("300m"))), "ready", podutil.IsPodReady)
+	// The scheduler's pod asks for 100m of the one CPU.
+	large := c.WaitPod(create(c, pausePod("large", cpu("800m"))), "ready", podutil.IsPodReady)
 	waiting := create(c, pausePod("waiting", cpu("200m")))
 	c.WaitUnschedulable(waiting, "Insufficient cpu")
 	resize(t, c, large, "100m")

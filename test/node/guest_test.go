@@ -12,26 +12,31 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"k8s.io/client-go/tools/clientcmd"
 
 	tc "evenkeel.dev/evenkeel/internal/testcluster"
 )
 
-// guestTimeout ends a wait in the guest, where everything is ten to twenty times slower.
-const guestTimeout = 10 * time.Minute
+const (
+	// guestTimeout ends a wait in the guest, where everything is some thirty times slower.
+	guestTimeout = 5 * time.Minute
+	// apiAddress is where the guest finds the host's API server.
+	apiAddress = "10.0.2.100"
+	// guestNode has this name so that the API server, on the host, finds its kubelet on loopback.
+	guestNode = "localhost"
+)
 
-// guest is a QEMU machine with one emulated core. It can open no connection to anything outside it. Two ports on loopback lead in,
-// to its SSH server and to its API server, and both need this test's keys. Nothing that it writes is kept.
+// guest is a QEMU machine with one emulated core. It can reach nothing outside it but the test's API server. Two ports on loopback
+// lead in, to its SSH server and to its kubelet. All three need this test's keys. Nothing that it writes is kept.
 type guest struct {
-	t                *testing.T
-	key              string
-	sshPort, apiPort int
+	t                             *testing.T
+	key                           string
+	sshPort, kubeletPort, apiPort int
 }
 
 // startGuest boots the guest with bin/node/share, the swap script and its manifests under /opt/test.
 func startGuest(t *testing.T) *guest {
 	dir := t.TempDir()
-	g := &guest{t: t, key: filepath.Join(dir, "key"), sshPort: freePort(t), apiPort: freePort(t)}
+	g := &guest{t: t, key: filepath.Join(dir, "key"), sshPort: freePort(t), kubeletPort: freePort(t), apiPort: freePort(t)}
 	share, disk := filepath.Join(dir, "share"), filepath.Join(dir, "share.img")
 	run(t, "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", g.key)
 	run(t, "cp", "-R", inCheckout(t, "bin/node/share"), share)
@@ -45,7 +50,9 @@ func startGuest(t *testing.T) *guest {
 		"-drive", "if=virtio,format=raw,snapshot=on,file="+inCheckout(t, "bin/node/guest.img"),
 		"-drive", "if=virtio,format=raw,readonly=on,file="+disk,
 		"-device", "virtio-rng-pci", "-device", "virtio-net-pci,netdev=net,romfile=",
-		"-netdev", fmt.Sprintf("user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:%d-:22,hostfwd=tcp:127.0.0.1:%d-:6443", g.sshPort, g.apiPort))
+		"-netdev", fmt.Sprintf("user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:%d-:22,hostfwd=tcp:127.0.0.1:%d-:%[2]d", g.sshPort, g.kubeletPort)+
+			// QEMU runs the command for each connection. Its own forwarding could carry only one.
+			fmt.Sprintf(",guestfwd=tcp:%s:6443-cmd:nc -N 127.0.0.1 %d", apiAddress, g.apiPort))
 	require.Eventually(t, func() bool { return g.command("true").Run() == nil }, guestTimeout, 2*time.Second, "the guest did not boot")
 	return g
 }
@@ -88,18 +95,4 @@ func (g *guest) showOnFailure(script string) {
 			g.t.Logf("%s: %v\n%s", script, err, output)
 		}
 	})
-}
-
-// connect returns the cluster of a kubeconfig from the guest, and that kubeconfig as a file for the host's programs.
-func (g *guest) connect(kubeconfig string) (*tc.Cluster, string) {
-	loaded, err := clientcmd.Load([]byte(kubeconfig))
-	require.NoError(g.t, err)
-	for _, cluster := range loaded.Clusters {
-		cluster.Server, cluster.TLSServerName = fmt.Sprint("https://127.0.0.1:", g.apiPort), "kubernetes"
-	}
-	path := filepath.Join(g.t.TempDir(), "kubeconfig")
-	require.NoError(g.t, clientcmd.WriteToFile(*loaded, path))
-	config, err := clientcmd.BuildConfigFromFlags("", path)
-	require.NoError(g.t, err)
-	return tc.Connect(g.t, config, guestTimeout), path
 }
