@@ -1,5 +1,4 @@
-# Runs `evenkeel audit` as a Sonobuoy plugin. See docs/audit.md.
-#   sonobuoy run --wait --config manifests/sonobuoy/config.json --plugin manifests/sonobuoy/plugin.yaml
+# Runs `evenkeel audit` as a Sonobuoy plugin. docs/audit.md has the commands.
 sonobuoy-config:
   driver: Job
   plugin-name: evenkeel-audit

@@ -41,6 +41,8 @@ func TestGuestWithKubeadm(t *testing.T) {
 	g.shell(t, `
 		iptables -t nat -A PREROUTING -p tcp -d 10.96.0.1 --dport 443 -j DNAT --to-destination `+apiAddress+`:6443
 		iptables -t nat -A POSTROUTING -o eth0 -j MASQUERADE`)
+	// The audit finds this pod once it has waited a while.
+	create(c, pausePod("orphan", tc.SchedulerName("nobody")))
 
 	step := func(name string, test func(*testing.T, *tc.Cluster)) {
 		t.Run(name, func(t *testing.T) { test(t, c.For(t)) })
@@ -51,7 +53,7 @@ func TestGuestWithKubeadm(t *testing.T) {
 		g.shell(t, "/opt/test/hack/default-scheduler.sh kubeadm --revert --node "+guestNode)
 		requireStockIsTheDefault(t, c)
 	})
-	step("Sonobuoy runs the audit", func(t *testing.T, c *tc.Cluster) { sonobuoyRunsTheAudit(t, c, kubeconfig) })
+	step("Sonobuoy runs the audit", func(t *testing.T, c *tc.Cluster) { sonobuoyRunsTheAudit(t, c, g, kubeconfig) })
 	step("the chart runs", func(t *testing.T, c *tc.Cluster) { chartRuns(t, c, kubeconfig) })
 	step("the script swaps Evenkeel in", func(t *testing.T, c *tc.Cluster) {
 		g.shell(t, "/opt/test/hack/default-scheduler.sh kubeadm --image "+evenkeelImage+" --node "+guestNode)
