@@ -16,10 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
 	"k8s.io/utils/ptr"
@@ -85,7 +83,7 @@ func (a *applier) apply(ctx context.Context, u *unstructured.Unstructured) error
 	case apierrors.IsNotFound(err):
 		stored, err = a.create(ctx, resource, u)
 	case err != nil:
-	case stored.GetAnnotations()[adopt.InferredAnnotation] != "", isHook(u) && !bytes.Equal(original, modified):
+	case stored.GetAnnotations()[adopt.InferredAnnotation] != "", scenario.IsHook(u) && !bytes.Equal(original, modified):
 		stored, err = replace(ctx, resource, stored, u)
 	default:
 		if original == nil {
@@ -128,28 +126,11 @@ func (a *applier) ensureNamespace(ctx context.Context, name string) error {
 
 // patch sets what the manifest says, removes what only the previous manifest said, and keeps the rest.
 func patch(ctx context.Context, resource dynamic.ResourceInterface, stored *unstructured.Unstructured, original, modified []byte) (*unstructured.Unstructured, error) {
-	typed, err := scheme.Scheme.New(stored.GroupVersionKind())
-	if err != nil {
-		return nil, err
-	}
-	schema, err := strategicpatch.NewPatchMetaFromStruct(typed)
-	if err != nil {
-		return nil, err
-	}
-	current, err := stored.MarshalJSON()
-	if err != nil {
-		return nil, err
-	}
-	data, err := strategicpatch.CreateThreeWayMergePatch(original, modified, current, schema, true)
+	data, err := scenario.ApplyPatch(stored, original, modified)
 	if err != nil {
 		return nil, err
 	}
 	return resource.Patch(ctx, stored.GetName(), types.StrategicMergePatchType, data, metav1.PatchOptions{})
-}
-
-// isHook reports whether Helm would make u anew for each release, since it cannot be changed.
-func isHook(u *unstructured.Unstructured) bool {
-	return (u.GetKind() == "Job" || u.GetKind() == "Pod") && u.GetAnnotations()[helmHook] != ""
 }
 
 // replace puts a manifest in the place of a hook, or of an inferred object, whose immutable fields

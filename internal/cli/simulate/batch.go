@@ -20,52 +20,8 @@ const (
 	policyRefresh = time.Second
 )
 
-// stage orders the objects of a step, so that the outcome does not depend on which of two watches
-// is faster: a pod must not reach the scheduler ahead of the nodes and pods that it should find.
-type stage int
-
-const (
-	surroundings stage = iota // nodes, namespaces, priority classes, budgets and so on
-	boundPods
-	workloads
-)
-
-func stageOf(u *unstructured.Unstructured) stage {
-	if scenario.PodSpecPath(u) == nil {
-		return surroundings
-	}
-	if node, _, _ := unstructured.NestedString(u.Object, "spec", "nodeName"); node != "" {
-		return boundPods
-	}
-	return workloads
-}
-
 // batch is a set of changes with one action, after which the cluster runs until it is quiet.
 type batch []scenario.Change
-
-// batches keeps the order of a step's actions, and orders the objects applied between two other
-// actions by stage.
-func batches(changes []scenario.Change) []batch {
-	var result []batch
-	for len(changes) > 0 {
-		action := changes[0].Action
-		n := slices.IndexFunc(changes, func(change scenario.Change) bool { return change.Action != action })
-		if n < 0 {
-			n = len(changes)
-		}
-		var byStage [workloads + 1]batch
-		for _, change := range changes[:n] {
-			s := surroundings
-			if action == scenario.Apply {
-				s = stageOf(change.Unstructured)
-			}
-			byStage[s] = append(byStage[s], change)
-		}
-		result = append(result, slices.DeleteFunc(byStage[:], func(b batch) bool { return len(b) == 0 })...)
-		changes = changes[n:]
-	}
-	return result
-}
 
 func (c *cluster) runBatch(ctx context.Context, b batch) (notes []string, err error) {
 	switch b[0].Action {
@@ -134,7 +90,7 @@ func (b batch) independentPrefix() int {
 	var seen []scenario.Key
 	for _, change := range b[:min(len(b), parallelWrites)] {
 		key := scenario.KeyOf(change.Unstructured)
-		if !scenario.IsNode(change.Unstructured) && stageOf(change.Unstructured) != boundPods || slices.Contains(seen, key) {
+		if !scenario.IsNode(change.Unstructured) && !scenario.IsBound(change.Unstructured) || slices.Contains(seen, key) {
 			break
 		}
 		seen = append(seen, key)

@@ -9,10 +9,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-)
 
-// helmHook is the annotation of an object that Helm creates around a change to a release, and waits for.
-const helmHook = "helm.sh/hook"
+	"evenkeel.dev/evenkeel/internal/cli/scenario"
+)
 
 // jobsAndPods returns the UIDs of those that exist now.
 func (v *view) jobsAndPods() sets.Set[types.UID] {
@@ -35,7 +34,7 @@ func (c *cluster) finishHooks(ctx context.Context, reported sets.Set[types.UID])
 		if pod.Status.Phase != v1.PodRunning || pod.Spec.RestartPolicy == v1.RestartPolicyAlways {
 			continue
 		}
-		if owner := c.view.jobOrSelf(pod); !metav1.HasAnnotation(*owner, helmHook) || reported.Has(owner.UID) {
+		if owner := c.view.jobOrSelf(pod); !metav1.HasAnnotation(*owner, scenario.HelmHook) || reported.Has(owner.UID) {
 			continue
 		}
 		_, err := c.client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, succeeded(pod), metav1.UpdateOptions{})

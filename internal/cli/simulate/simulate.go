@@ -157,7 +157,7 @@ func (c *cluster) runChanges(ctx context.Context, step scenario.Step) (notes []s
 			return nil, err
 		}
 	}
-	for _, b := range batches(step.Changes) {
+	for _, b := range scenario.Batches(step.Changes) {
 		c.showUsage(c.running.Scheduler)
 		c.waitingFor = "its objects were still being applied"
 		c.announce(fmt.Sprintf("writing %d object(s)", len(b)))
