@@ -9,18 +9,15 @@ import (
 	v1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/kubernetes/pkg/apis/scheduling"
 	"k8s.io/kubernetes/pkg/util/taints"
 	"k8s.io/utils/ptr"
 
+	"evenkeel.dev/evenkeel/internal/cli/snapshot"
 	"evenkeel.dev/evenkeel/internal/phrase"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
-
-// DefaultMaxPods is the kubelet's default.
-const DefaultMaxPods = "110"
 
 // KubeletLabels returns the labels that a kubelet gives a node of that name.
 func KubeletLabels(name string) map[string]string {
@@ -59,10 +56,11 @@ func (a *adoption) prepareNodes() {
 		for key, value := range KubeletLabels(node.Name) {
 			node.Labels = with(node.Labels, key, cmp.Or(node.Labels[key], value))
 		}
-		node.Spec.PodCIDR, node.Spec.PodCIDRs = "", nil
-		status := &node.Status
-		status.Capacity = filled(filled(status.Capacity, status.Allocatable), v1.ResourceList{v1.ResourcePods: resource.MustParse(DefaultMaxPods)})
-		status.Allocatable = filled(status.Allocatable, status.Capacity)
+		// The addresses are of no use here, and a support bundle's redacted ones would be refused as duplicates.
+		node.Spec.PodCIDR, node.Spec.PodCIDRs, node.Status.Addresses = "", nil, nil
+		if len(node.Status.Allocatable) == 0 {
+			snapshot.CompleteResources(&node.Status)
+		}
 
 		outage := OutageKey(node)
 		// An outage's NoExecute taint would evict pods minutes into the run, and the autoscaler signal is for
@@ -78,13 +76,6 @@ func (a *adoption) prepareNodes() {
 	if len(down) > 0 {
 		a.note("nodes that are not ready keep their pods and take no more: %s", phrase.List(down, NamesInNote))
 	}
-}
-
-func filled(resources, defaults v1.ResourceList) v1.ResourceList {
-	result := v1.ResourceList{}
-	maps.Copy(result, defaults)
-	maps.Copy(result, resources)
-	return result
 }
 
 // prepareNamespaces adds the missing namespaces, so it must run after all other objects are added. It also cuts

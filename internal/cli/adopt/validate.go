@@ -29,7 +29,7 @@ func Validate(object snapshot.Object) error {
 		if err := corev1.Convert_v1_Node_To_core_Node(o, &node, nil); err != nil {
 			return err
 		}
-		node.Spec.PodCIDRs = nil
+		node.Spec.PodCIDRs, node.Status.Addresses = nil, nil
 		return validation.ValidateNode(&node).ToAggregate()
 	case *appsv1.Deployment:
 		return validateWorkload(o.Spec.Selector, &o.Spec.Template, *o.Spec.Replicas)

@@ -16,6 +16,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 
 	"evenkeel.dev/evenkeel/internal/cli/manifest"
+	"evenkeel.dev/evenkeel/internal/cli/output"
 	"evenkeel.dev/evenkeel/internal/cli/snapshot"
 	"evenkeel.dev/evenkeel/internal/version"
 	"evenkeel.dev/evenkeel/pkg/plugins"
@@ -116,7 +117,14 @@ func (s *Source) Read(cmd *cobra.Command, kinds ...snapshot.Kind) (*snapshot.Clu
 		if flag := s.Kube.Given(); flag != "" {
 			return nil, fmt.Errorf("%s is for a live cluster, and cannot go with -f", flag)
 		}
-		return snapshot.Load(s.files, cmd.InOrStdin())
+		cluster, err := snapshot.Load(s.files, cmd.InOrStdin())
+		if err != nil {
+			return nil, err
+		}
+		for _, gap := range cluster.Gaps {
+			cmd.PrintErrln("evenkeel:", output.Printable(gap))
+		}
+		return cluster, nil
 	}
 	cfg, err := s.Kube.RESTConfig()
 	if err != nil {

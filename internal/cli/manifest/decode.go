@@ -13,25 +13,40 @@ import (
 // Decode returns what convert makes of each object in a stream, in order and with lists flattened.
 // It calls convert from several goroutines. Errors call the stream name.
 func Decode[T any](name string, r io.Reader, limit int64, convert func(Raw) (T, error)) ([]T, error) {
+	contents, err := decode(name, r, limit, value{}, convert)
+	return contents.Objects, err
+}
+
+// decode takes the objects that state no type for items of the list implied.
+func decode[T any](name string, r io.Reader, limit int64, implied value, convert func(Raw) (T, error)) (Contents[T], error) {
 	text, err := readText(r, limit)
 	if err != nil {
-		return nil, FileError(name, err)
+		return Contents[T]{}, FileError(name, err)
 	}
 	parsed, err := inParallel(split(text), section.parse)
 	documents := slices.Concat(parsed...)
 	if err != nil {
-		return nil, fmt.Errorf("%s: document %d: %w", name, len(documents)+1, err)
+		return Contents[T]{}, fmt.Errorf("%s: document %d: %w", name, len(documents)+1, err)
 	}
+	has := func(kind string) bool {
+		return slices.ContainsFunc(documents, func(v value) bool { return v.kind == kind })
+	}
+	contents := Contents[T]{Blank: true, ClusterInfo: has("NodeList") && has("ReplicationControllerList")}
 	var objects []Raw
 	for i, document := range documents {
 		if string(document.json) == "null" {
 			continue
 		}
-		if objects, err = document.appendObjects(objects, value{}, Source{File: name, Document: i + 1, Line: document.line}); err != nil {
-			return nil, err
+		contents.Blank = false
+		if document.kind == "" && document.items != nil {
+			document.apiVersion, document.kind = implied.apiVersion, implied.kind
+		}
+		if objects, err = document.appendObjects(objects, implied, Source{File: name, Document: i + 1, Line: document.line}); err != nil {
+			return Contents[T]{}, err
 		}
 	}
-	return inParallel(objects, convert)
+	contents.Objects, err = inParallel(objects, convert)
+	return contents, err
 }
 
 // appendObjects appends v, or the objects in it if it is a list or an array. v is an item of list.
@@ -39,6 +54,7 @@ func (v value) appendObjects(objects []Raw, list value, source Source) (_ []Raw,
 	items := v.elements
 	switch {
 	case v.json[0] == '[':
+		v.apiVersion, v.kind = list.apiVersion, list.kind
 	case v.json[0] != '{':
 		return nil, fmt.Errorf("%s: not a Kubernetes object: expected the fields apiVersion, kind and metadata", source)
 	case !v.isList():

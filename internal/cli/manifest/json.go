@@ -28,6 +28,8 @@ func (v value) isList() bool {
 
 // parseJSON returns the JSON values that follow each other in the section, up to the first bad one.
 func (s section) parseJSON() (documents []value, err error) {
+	// isBlank would otherwise pass over the blank lines at the end once for each value.
+	s.text = bytes.TrimRight(s.text, " \t\n")
 	decoder := json.NewDecoder(bytes.NewReader(s.text))
 	decoder.UseNumber()
 	for rest := s; !isBlank(rest.text); {

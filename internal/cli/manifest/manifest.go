@@ -1,5 +1,7 @@
 // Package manifest reads Kubernetes objects from YAML and JSON, as editors and shells save them:
 // in UTF-8, or in UTF-16 or UTF-32 with a byte-order mark. Errors name the file, document and line.
+//
+// A dump is a cluster as `kubectl cluster-info dump` or a troubleshoot.sh support bundle saves it.
 package manifest
 
 import (
@@ -88,19 +90,10 @@ func Read(name string, r io.Reader) ([]Object, error) {
 	})
 }
 
-// DecodeFile is Decode for the file at path, or for stdin if path is Stdin.
-func DecodeFile[T any](path string, stdin io.Reader, limit int64, convert func(Raw) (T, error)) ([]T, error) {
-	decode := func(r io.Reader) ([]T, error) { return Decode(DisplayName(path), r, limit, convert) }
-	if path == Stdin {
-		return decode(stdin)
-	}
-	return withFile(path, decode)
-}
-
-func withFile[T any](path string, read func(io.Reader) ([]T, error)) ([]T, error) {
+func withFile[T any](path string, read func(io.Reader) (T, error)) (none T, err error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, FileError(path, err)
+		return none, FileError(path, err)
 	}
 	defer func() { _ = file.Close() }() // Closing a file that was only read loses nothing.
 	return read(file)

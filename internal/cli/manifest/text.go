@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
@@ -37,21 +38,31 @@ func readText(r io.Reader, limit int64) ([]byte, error) {
 		}
 	}
 	limited := &io.LimitedReader{R: r, N: limit + 1}
-	input, decoder := bufio.NewReaderSize(limited, 1<<16), unicode.BOMOverride(encoding.UTF8Validator)
-	// BOMOverride knows the marks of UTF-8 and UTF-16 only.
-	if mark, _ := input.Peek(4); string(mark) == "\xff\xfe\x00\x00" || string(mark) == "\x00\x00\xfe\xff" {
+	input, decoder := bufio.NewReaderSize(limited, 1<<16), unicode.BOMOverride(transform.Nop)
+	head, _ := input.Peek(4)
+	mark := string(head)
+	switch {
+	case mark == "\xff\xfe\x00\x00", mark == "\x00\x00\xfe\xff": // BOMOverride knows the marks of UTF-8 and UTF-16 only.
 		decoder = utf32.UTF32(utf32.BigEndian, utf32.ExpectBOM).NewDecoder()
+	case strings.HasPrefix(mark, "\x1f\x8b"), mark == "PK\x03\x04":
+		return nil, errors.New("not a text file but an archive; unpack it first")
 	}
 	text, err := readLines(bufio.NewReader(transform.NewReader(input, decoder)))
 	switch {
 	case limited.N == 0:
 		return nil, tooLarge
-	case errors.Is(err, encoding.ErrInvalidUTF8):
-		return nil, fmt.Errorf("not a text file in UTF-8 (see line %d), and no byte-order mark names another encoding", bytes.Count(text, newline)+1)
-	case !errors.Is(err, io.EOF):
+	case err != nil:
 		return nil, err
-	case !utf8.Valid(text): // Nothing is validated after the mark of UTF-8.
+	}
+	// A log may hold any bytes, so the text is checked only once the logs are out.
+	if text, err = cutLogs(text); err != nil {
+		return nil, err
+	}
+	if strings.HasPrefix(mark, "\ufeff") && !utf8.Valid(text) {
 		text = bytes.ToValidUTF8(text, []byte("\ufffd"))
+	}
+	if err := checkText(text); err != nil {
+		return nil, err
 	}
 	// Files joined with cat have a byte-order mark in the middle, and DOS ends a file with Ctrl-Z.
 	for _, swap := range [][2]string{{"\ufeff", ""}, {"\r\r\n", "\n"}, {"\r\n", "\n"}, {"\r", "\n"}} {
@@ -62,16 +73,24 @@ func readText(r io.Reader, limit int64) ([]byte, error) {
 	return bytes.TrimSuffix(text, []byte("\x1a")), nil
 }
 
-// readLines reads up to the first error, which may be io.EOF. It shortens the indentation of JSON to
-// one space, because that is two thirds of what kubectl writes.
+// checkText refuses another encoding than UTF-8, and the zero bytes of a binary file or of UTF-16 without a mark.
+func checkText(text []byte) error {
+	before, _, hasZero := bytes.Cut(text, []byte{0})
+	if !hasZero && utf8.Valid(text) {
+		return nil
+	}
+	_, valid, _ := transform.Bytes(encoding.UTF8Validator, before)
+	return fmt.Errorf("not a text file in UTF-8 (see line %d), and no byte-order mark names another encoding", bytes.Count(text[:valid], newline)+1)
+}
+
+// readLines shortens the indentation of JSON to one space, because that is two thirds of what kubectl writes.
+// It stops after a zero byte that cannot be in a log, since the rest of a binary file is of no use.
 func readLines(r *bufio.Reader) (_ []byte, err error) {
 	var text bytes.Buffer
-	for inJSON := false; err == nil || errors.Is(err, bufio.ErrBufferFull); {
+	for inJSON, hasLogs := false, false; err == nil || errors.Is(err, bufio.ErrBufferFull); {
 		var line []byte
 		startsLine := err == nil
 		switch line, err = r.ReadSlice('\n'); {
-		case bytes.IndexByte(line, 0) >= 0: // A binary file, or UTF-16 without a mark.
-			return text.Bytes(), encoding.ErrInvalidUTF8
 		case !startsLine || len(line) == 0:
 		case line[0] != ' ':
 			inJSON = string(bytes.TrimSpace(line)) == "{"
@@ -79,6 +98,14 @@ func readLines(r *bufio.Reader) (_ []byte, err error) {
 			line = line[len(line)-len(bytes.TrimLeft(line, " "))-1:]
 		}
 		text.Write(line)
+		if !hasLogs && bytes.IndexByte(line, 0) >= 0 {
+			if hasLogs = indexOfLog(text.Bytes()) >= 0; !hasLogs {
+				return text.Bytes(), nil
+			}
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		err = nil
 	}
 	return text.Bytes(), err
 }

@@ -13,14 +13,22 @@ import (
 	"evenkeel.dev/evenkeel/internal/cli/adopt"
 	"evenkeel.dev/evenkeel/internal/cli/manifest"
 	"evenkeel.dev/evenkeel/internal/cli/snapshot"
+	"evenkeel.dev/evenkeel/internal/phrase"
 )
+
+// clusterInfoNote names the gaps in a dump that would make an outcome look better than it is.
+const clusterInfoNote = "kubectl cluster-info dump saves no disruption budgets, so add them before a drain; without -A it saves the pods of only two namespaces"
 
 // file is a step before it is checked against the steps that precede it.
 type file struct {
-	path    string
-	items   []item
+	path  string
+	items []item
+	// blank is true if the file has no document, not even an empty List.
+	blank   bool
 	skipped adopt.Counts
-	notes   []string
+	// podMakers names the skipped objects whose operators would have made pods.
+	podMakers []string
+	notes     []string
 }
 
 // item is an object of a kind that is simulated.
@@ -29,21 +37,48 @@ type item struct {
 	// exported is set if the object was read out of a cluster, as its UID or its owner shows.
 	exported snapshot.Object
 	skipped  bool
+	// podMaker is the name of a skipped object whose operator would have made pods.
+	podMaker string
 }
 
+// readFile reads a file, or the folder of a dump.
 func readFile(path string, stdin io.Reader) (*file, error) {
-	items, err := manifest.DecodeFile(path, stdin, snapshot.MaxFileSize, newItem)
+	contents, err := manifest.Load(path, stdin, snapshot.MaxFileSize, newItem)
 	if err != nil {
 		return nil, err
 	}
-	f := &file{path: path, skipped: adopt.Counts{}}
-	f.items = slices.DeleteFunc(items, func(it item) bool {
-		if it.skipped {
+	f := &file{path: path, blank: contents.Blank, skipped: adopt.Counts{}, notes: contents.Gaps}
+	if contents.ClusterInfo {
+		f.notes = append(f.notes, clusterInfoNote)
+	}
+	f.items = slices.DeleteFunc(contents.Objects, func(it item) bool {
+		// The events of a dump's folder are not read, and its stream should give the same report.
+		if it.skipped && (it.Kind != "Event" || !contents.ClusterInfo) {
 			f.skipped[it.Kind]++
+		}
+		if it.podMaker != "" {
+			f.podMakers = append(f.podMakers, it.podMaker)
 		}
 		return it.skipped
 	})
 	return f, nil
+}
+
+// hasSubject reports whether the file gives a simulation something to report on.
+func (f *file) hasSubject() bool {
+	return slices.ContainsFunc(f.items, func(it item) bool { return snapshot.IsSubject(it.Kind) })
+}
+
+// skipNotes says what was passed over.
+func (f *file) skipNotes() (notes []string) {
+	const maxNames = 20
+	if len(f.podMakers) > 0 {
+		notes = append(notes, "not simulated, so they make no pods here: "+phrase.List(f.podMakers, maxNames))
+	}
+	if len(f.skipped) > 0 {
+		notes = append(notes, "skipped kinds that are not simulated: "+f.skipped.String())
+	}
+	return notes
 }
 
 func newItem(raw manifest.Raw) (item, error) {
@@ -56,7 +91,7 @@ func newItem(raw manifest.Raw) (item, error) {
 		return item{}, raw.Wrap(err)
 	}
 	if !simulated {
-		return item{Raw: manifest.Raw{Kind: raw.Kind}, skipped: true}, nil
+		return item{Raw: manifest.Raw{Kind: raw.Kind}, skipped: true, podMaker: nameIfMakesPods(raw)}, nil
 	}
 	it := item{Raw: raw}
 	if !it.has("uid") && !it.has("ownerReferences") || it.hasDirective() {

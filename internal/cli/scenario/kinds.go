@@ -91,8 +91,7 @@ func isSimulated(raw manifest.Raw) (bool, error) {
 		return want.inSnapshot || !(item{Raw: raw}).has("paramKind"), nil
 	case raw.APIVersion == oldBudgets && raw.Kind == "PodDisruptionBudget":
 		return true, nil
-	case strings.Contains(version.Group, ".") && !scheme.Scheme.IsGroupRegistered(version.Group):
-		// The group of a custom resource has a dot.
+	case isCustomGroup(version.Group):
 		return false, nil
 	case known && strings.HasPrefix(want.apiVersion, version.Group+"/") && strings.Contains(version.Group, "."):
 		// This is another version of a simulated kind, such as a resource.k8s.io beta, which the API server does

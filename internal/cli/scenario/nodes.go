@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"evenkeel.dev/evenkeel/internal/cli/adopt"
+	"evenkeel.dev/evenkeel/internal/cli/snapshot"
 )
 
 // knownNode follows a node's labels, taints and resources through the steps.
@@ -108,7 +109,9 @@ func completeNode(change Change, known *knownNode) error {
 	capacity, allocatable := resourcesOf(u)
 	fill(capacity, allocatable)
 	if known == nil {
-		fill(capacity, map[string]any{string(v1.ResourcePods): adopt.DefaultMaxPods})
+		for name, amount := range snapshot.UsualResources() {
+			fill(capacity, map[string]any{string(name): amount.String()})
+		}
 		if child(u.Object, "status")["conditions"] == nil {
 			setReady(u, v1.ConditionTrue)
 		}

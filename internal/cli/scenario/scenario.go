@@ -2,7 +2,7 @@
 // found without an API server.
 //
 // Its terms:
-//   - A step is one input file. The cluster runs until it is quiet after each.
+//   - A step is one input file, or one dump. The cluster runs until it is quiet after each.
 //   - An exported object was read out of a real cluster, as its UID or its owner shows. A step's exported
 //     objects form its snapshot, which is stored as it is. All other objects are manifests, and are
 //     applied.
@@ -14,13 +14,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
+	"evenkeel.dev/evenkeel/internal/cli/adopt"
 	"evenkeel.dev/evenkeel/internal/cli/manifest"
 	"evenkeel.dev/evenkeel/internal/cli/snapshot"
+	"evenkeel.dev/evenkeel/internal/phrase"
 )
 
 // Stdin is the argument that stands for standard input.
@@ -49,7 +49,7 @@ type Change struct {
 	Action Action
 }
 
-// Step is the content of one file.
+// Step is the content of one file or dump.
 type Step struct {
 	Name string
 	// Snapshot, if set, holds objects that are to be stored as they are, before the changes.
@@ -69,11 +69,13 @@ type Options struct {
 	Namespace string
 	// Replace takes the movable pods of every snapshot off their nodes.
 	Replace bool
+	// AllowEmpty accepts steps that have no node, pod or workload.
+	AllowEmpty bool
 	// ReadCluster, if set, gives the first step. It is called once the files have been parsed.
 	ReadCluster func(...snapshot.Kind) (*snapshot.Cluster, error)
 }
 
-// Load reads the steps that args name: files, folders of files, and Stdin.
+// Load reads the steps that args name: files, folders of files, dumps, and Stdin.
 func Load(args []string, stdin io.Reader) ([]Step, error) { return Options{}.Load(args, stdin) }
 
 // Load is the function Load with these options.
@@ -89,6 +91,7 @@ func (o Options) Load(args []string, stdin io.Reader) ([]Step, error) {
 		}
 		files = append(files, more...)
 	}
+	found := o.AllowEmpty || o.ReadCluster != nil || slices.ContainsFunc(files, (*file).hasSubject)
 	joinParts(files)
 
 	l := loader{Options: o, inventory: newInventory()}
@@ -107,6 +110,9 @@ func (o Options) Load(args []string, stdin io.Reader) ([]Step, error) {
 		}
 		steps = append(steps, step)
 	}
+	if !found {
+		return nil, nothingFound(args, files)
+	}
 	if o.Replace && !slices.ContainsFunc(steps, func(s Step) bool { return s.Snapshot != nil }) {
 		return nil, errors.New("--replace needs running pods: give --from-cluster, or the output of kubectl get -o yaml as a step")
 	}
@@ -122,49 +128,48 @@ type loader struct {
 	generated int
 }
 
-func readArgument(arg string, stdin io.Reader) ([]*file, error) {
-	paths, err := expand(arg)
-	if err != nil {
-		return nil, err
+// nothingFound is the error for files that would give an empty report.
+func nothingFound(args []string, files []*file) error {
+	all := file{skipped: adopt.Counts{}}
+	for _, f := range files {
+		all.podMakers = append(all.podMakers, f.podMakers...)
+		for kind, n := range f.skipped {
+			all.skipped[kind] += n
+		}
 	}
-	var files []*file
-	empty := true
+	err := snapshot.NothingFoundError(args)
+	for _, note := range all.skipNotes() {
+		err = fmt.Errorf("%w; %s", err, note)
+	}
+	return err
+}
+
+// readArgument returns a step for each manifest of a folder in name order, and one step for anything else.
+func readArgument(arg string, stdin io.Reader) (files []*file, err error) {
+	paths := []string{arg}
+	var unread []string
+	if manifest.IsFolder(arg) && !manifest.IsDump(arg) {
+		var folders []string
+		if paths, folders, err = manifest.ReadFolder(arg); err != nil {
+			return nil, err
+		}
+		if len(folders) > 0 {
+			unread = []string{"subfolders are read only if given as steps: " + phrase.List(folders, adopt.NamesInNote)}
+		}
+		if len(paths) == 0 {
+			return nil, fmt.Errorf("%s: %s", arg, strings.Join(append([]string{"the folder has no .yaml, .yml or .json file"}, unread...), "; "))
+		}
+	}
 	for _, path := range paths {
 		f, err := readFile(path, stdin)
 		if err != nil {
 			return nil, err
 		}
-		files, empty = append(files, f), empty && len(f.items)+len(f.skipped) == 0
+		files = append(files, f)
 	}
-	if empty {
-		return nil, fmt.Errorf("%s: holds no objects", manifest.DisplayName(arg))
+	if !slices.ContainsFunc(files, func(f *file) bool { return !f.blank }) {
+		return nil, manifest.BlankError(arg)
 	}
+	files[0].notes = append(files[0].notes, unread...)
 	return files, nil
-}
-
-// expand returns the manifest files of a folder in name order, and anything else as it is.
-func expand(arg string) ([]string, error) {
-	if arg == Stdin || !isDir(arg) {
-		return []string{arg}, nil
-	}
-	entries, err := os.ReadDir(arg)
-	if err != nil {
-		return nil, manifest.FileError(arg, err)
-	}
-	var paths []string
-	for _, entry := range entries {
-		path := filepath.Join(arg, entry.Name())
-		if manifest.HasExtension(path) && !strings.HasPrefix(entry.Name(), ".") && !isDir(path) {
-			paths = append(paths, path)
-		}
-	}
-	if len(paths) == 0 {
-		return nil, fmt.Errorf("%s: the folder has no .yaml, .yml or .json file", arg)
-	}
-	return paths, nil
-}
-
-func isDir(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
 }

@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -62,6 +63,7 @@ func TestAFolderStandsForItsManifestsInNameOrder(t *testing.T) {
 		names = append(names, step.Name)
 	}
 	require.Equal(t, []string{"-", "10.yaml", "20.YML", "30.json", "README.md"}, names)
+	require.Contains(t, steps[1].Notes, "subfolders are read only if given as steps: "+filepath.Join(dir, "sub.yaml"))
 }
 
 func TestBadArguments(t *testing.T) {
@@ -96,16 +98,22 @@ func TestReplicasHaveTheirOwnNamesAndHostnames(t *testing.T) {
 
 func TestNodesGetWhatAKubeletWouldReport(t *testing.T) {
 	type resources = map[string]any
+	usual := func(given resources) resources {
+		all := resources{"pods": "110", "ephemeral-storage": "100Gi"}
+		maps.Copy(all, given)
+		return all
+	}
 	ready := []any{resources{"type": "Ready", "status": "True"}}
 	for name, test := range map[string]struct {
 		status                string
 		capacity, allocatable resources
 	}{
-		"only capacity":    {`capacity: {cpu: "4"}`, resources{"cpu": "4", "pods": "110"}, resources{"cpu": "4", "pods": "110"}},
-		"only allocatable": {`allocatable: {cpu: "4", pods: "9"}`, resources{"cpu": "4", "pods": "9"}, resources{"cpu": "4", "pods": "9"}},
+		"only capacity":    {`capacity: {cpu: "4"}`, usual(resources{"cpu": "4"}), usual(resources{"cpu": "4"})},
+		"only allocatable": {`allocatable: {cpu: "4", pods: "9"}`, usual(resources{"cpu": "4", "pods": "9"}), usual(resources{"cpu": "4", "pods": "9"})},
+		"no disk":          {`capacity: {cpu: "4", ephemeral-storage: "0"}`, usual(resources{"cpu": "4", "ephemeral-storage": "0"}), usual(resources{"cpu": "4", "ephemeral-storage": "0"})},
 		"both": {
 			`capacity: {cpu: "4", pods: "9"}, allocatable: {cpu: "3"}`,
-			resources{"cpu": "4", "pods": "9"}, resources{"cpu": "3", "pods": "9"},
+			usual(resources{"cpu": "4", "pods": "9"}), usual(resources{"cpu": "3", "pods": "9"}),
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

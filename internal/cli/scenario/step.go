@@ -38,9 +38,7 @@ func (l *loader) newStep(f *file) (Step, error) {
 	if err := l.inventory.checkDaemons(); err != nil {
 		return Step{}, fmt.Errorf("%s: %w", manifest.DisplayName(f.path), err)
 	}
-	if len(f.skipped) > 0 {
-		step.Notes = append(step.Notes, "skipped kinds that are not simulated: "+f.skipped.String())
-	}
+	step.Notes = append(step.Notes, f.skipNotes()...)
 	return step, nil
 }
 

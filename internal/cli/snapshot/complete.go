@@ -1,15 +1,29 @@
 package snapshot
 
 import (
+	"maps"
+
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
 
 	"evenkeel.dev/evenkeel/internal/placement/priority"
 )
 
-// complete fills in what an API server would have set, and a file that was written or cut by hand lacks.
+// UsualResources returns what a node in a file has of the resources that every kubelet reports, and people leave out.
+func UsualResources() v1.ResourceList {
+	return v1.ResourceList{v1.ResourcePods: resource.MustParse("110"), v1.ResourceEphemeralStorage: resource.MustParse("100Gi")}
+}
+
+// complete fills in what an API server or a kubelet would have set, and a file that was written or cut by hand lacks.
 func (c *Cluster) complete() {
 	c.completeUIDs()
+	for _, node := range c.Nodes {
+		// A node with no resources at all is of unknown size, and the audit says so.
+		if len(node.Status.Capacity)+len(node.Status.Allocatable) > 0 {
+			CompleteResources(&node.Status)
+		}
+	}
 	classes := priority.NewClasses(c.PriorityClasses)
 	for _, pod := range c.Pods {
 		classes.Admit(&pod.Spec)
@@ -17,6 +31,21 @@ func (c *Cluster) complete() {
 			pod.Status.Phase = v1.PodPending
 		}
 	}
+}
+
+// CompleteResources lets capacity and allocatable stand in for each other, and UsualResources for both.
+func CompleteResources(status *v1.NodeStatus) {
+	status.Capacity = merged(UsualResources(), status.Allocatable, status.Capacity)
+	status.Allocatable = merged(status.Capacity, status.Allocatable)
+}
+
+// merged returns the resources of all lists. A later list overrides an earlier one.
+func merged(lists ...v1.ResourceList) v1.ResourceList {
+	all := v1.ResourceList{}
+	for _, list := range lists {
+		maps.Copy(all, list)
+	}
+	return all
 }
 
 // completeUIDs gives every object a UID of its own, and points owner references at them.

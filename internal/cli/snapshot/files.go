@@ -4,10 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -27,6 +24,7 @@ import (
 	_ "k8s.io/kubernetes/pkg/apis/storage/install"
 
 	"evenkeel.dev/evenkeel/internal/cli/manifest"
+	"evenkeel.dev/evenkeel/internal/phrase"
 )
 
 // MaxFileSize is the most bytes that one file may have. kubectl's JSON for 150,000 pods is about 2 GiB.
@@ -40,27 +38,49 @@ var kindOf = func() map[schema.GroupKind]Kind {
 	return index
 }()
 
-// Load reads files, the manifests in folders, and stdin for "-". Other kinds and unknown fields are
+// Load reads files, dumps, the manifests in other folders, and stdin for "-". Other kinds and unknown fields are
 // passed over. Of two objects with the same kind and name, the later one stands.
 func Load(paths []string, stdin io.Reader) (*Cluster, error) {
 	var all []Object
+	var gaps []string
 	for _, path := range paths {
-		files, err := filesAt(path)
+		inputs, err := inputsAt(path)
 		if err != nil {
 			return nil, err
 		}
-		for _, file := range files {
-			objects, err := manifest.DecodeFile(file, stdin, MaxFileSize, Decode)
+		blank := true
+		for _, input := range inputs {
+			contents, err := manifest.Load(input, stdin, MaxFileSize, Decode)
 			if err != nil {
 				return nil, err
 			}
-			all = append(all, slices.DeleteFunc(objects, func(object Object) bool { return object == nil })...)
+			all = append(all, slices.DeleteFunc(contents.Objects, func(object Object) bool { return object == nil })...)
+			blank, gaps = blank && contents.Blank, append(gaps, contents.Gaps...)
+		}
+		if blank {
+			return nil, manifest.BlankError(path)
 		}
 	}
-	if len(all) == 0 {
-		return nil, fmt.Errorf("%s: no node, pod, workload or other object that bears on scheduling", strings.Join(paths, ", "))
+	if !slices.ContainsFunc(all, func(o Object) bool { return IsSubject(o.GetObjectKind().GroupVersionKind().Kind) }) {
+		return nil, NothingFoundError(paths)
 	}
-	return New(all), nil
+	c := New(all)
+	c.Gaps = gaps
+	return c, nil
+}
+
+// IsSubject reports whether a command can have something to say about an object of that kind. The other kinds,
+// such as Namespace, only surround these.
+func IsSubject(kind string) bool {
+	return slices.Contains([]string{
+		"Node", "Pod", "Deployment", "ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Job", "PodDisruptionBudget", "HorizontalPodAutoscaler",
+	}, kind)
+}
+
+// NothingFoundError is the error for arguments that hold no object for which IsSubject is true.
+func NothingFoundError(paths []string) error {
+	names := phrase.ListFunc(paths, len(paths), manifest.DisplayName)
+	return fmt.Errorf("%s: found no node, pod, workload, budget or autoscaler", names)
 }
 
 // New makes a Cluster of objects that Decode gave. Of two with the same kind and name, the later stands.
@@ -84,29 +104,24 @@ func New(all []Object) *Cluster {
 	return c
 }
 
-// filesAt returns path, or the manifests under it if it is a folder. It also looks into subfolders, where
-// `kubectl cluster-info dump` puts each namespace.
-func filesAt(path string) ([]string, error) {
-	if info, err := os.Stat(path); path == manifest.Stdin || err != nil || !info.IsDir() {
-		return []string{path}, nil //nolint:nilerr // Opening the file reports it.
+// inputsAt returns path if it is a file or a dump, and otherwise the manifests and dumps under it, in name order.
+func inputsAt(path string) ([]string, error) {
+	if !manifest.IsFolder(path) || manifest.IsDump(path) {
+		return []string{path}, nil
 	}
-	entries, err := os.ReadDir(path)
+	files, folders, err := manifest.ReadFolder(path)
 	if err != nil {
-		return nil, manifest.FileError(path, err)
+		return nil, err
 	}
-	var files []string
-	for _, entry := range entries {
-		name := entry.Name()
-		if strings.HasPrefix(name, ".") || !entry.IsDir() && !manifest.HasExtension(name) {
-			continue
-		}
-		more, err := filesAt(filepath.Join(path, name))
+	var inputs []string
+	for _, entry := range slices.Sorted(slices.Values(append(files, folders...))) {
+		more, err := inputsAt(entry)
 		if err != nil {
 			return nil, err
 		}
-		files = append(files, more...)
+		inputs = append(inputs, more...)
 	}
-	return files, nil
+	return inputs, nil
 }
 
 // Decode returns one object as a Cluster holds it, and nil for a kind that it does not hold.
@@ -125,7 +140,11 @@ func Decode(raw manifest.Raw) (Object, error) {
 	if err != nil {
 		return nil, raw.Wrap(fmt.Errorf("apiVersion %q cannot be read; use %s", raw.APIVersion, d.gvk.GroupVersion()))
 	}
-	if _, err := manifest.Unmarshal(raw.JSON, typed); err != nil {
+	data, err := withoutRedactions(raw)
+	if err != nil {
+		return nil, raw.Wrap(err)
+	}
+	if _, err := manifest.Unmarshal(data, typed); err != nil {
 		return nil, raw.Wrap(err)
 	}
 	legacyscheme.Scheme.Default(typed)

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -41,6 +42,27 @@ func TestAHandWrittenFileGetsWhatAnAPIServerWouldAdd(t *testing.T) {
 	require.NotContains(t, c.Missing, Pods)
 }
 
+func TestANodeHasTheUsualAmountOfWhatItDoesNotMention(t *testing.T) {
+	for status, want := range map[string]string{
+		"capacity: {cpu: 4}":    "4 110 100Gi",
+		"allocatable: {cpu: 3}": "3 110 100Gi",
+		"capacity: {cpu: 4, ephemeral-storage: 9Gi}, allocatable: {cpu: 3}": "3 110 9Gi",
+		"allocatable: {cpu: 3, pods: 0, ephemeral-storage: 0}":              "3 0 0",
+	} {
+		has := load(t, "{apiVersion: v1, kind: Node, metadata: {name: a}, status: {"+status+"}}").Nodes[0].Status.Allocatable
+		require.Equal(t, want, fmt.Sprint(has.Cpu(), has.Pods(), has.StorageEphemeral()), status)
+	}
+}
+
+func TestAnEmptyListMayStandBesideOtherFilesButABlankFileMayNot(t *testing.T) {
+	nodes := filepath.Join(t.TempDir(), "nodes.yaml")
+	require.NoError(t, os.WriteFile(nodes, []byte("{apiVersion: v1, kind: Node, metadata: {name: a}}"), 0o600))
+	_, err := Load([]string{nodes, "-"}, strings.NewReader("{apiVersion: v1, kind: List, items: []}"))
+	require.NoError(t, err)
+	_, err = Load([]string{nodes, "-"}, strings.NewReader("\n"))
+	require.EqualError(t, err, "standard input: holds no objects")
+}
+
 func TestAnOlderAutoscalerIsConverted(t *testing.T) {
 	c := load(t, `{apiVersion: autoscaling/v1, kind: HorizontalPodAutoscaler, metadata: {name: h}, spec: {maxReplicas: 3, targetCPUUtilizationPercentage: 60}}`)
 	require.EqualValues(t, 60, *c.Autoscalers[0].Spec.Metrics[0].Resource.Target.AverageUtilization)
@@ -71,6 +93,10 @@ func TestErrorsNameTheObjectAndField(t *testing.T) {
 		"no name":         {`{apiVersion: v1, kind: Pod}`, "metadata.name is not set"},
 		"unknown version": {`{apiVersion: apps/v9, kind: Deployment}`, `apiVersion "apps/v9" cannot be read; use apps/v1`},
 		"nothing of use":  {`{apiVersion: v1, kind: ConfigMap}`, "no node, pod, workload"},
+		"an empty List":   {`{apiVersion: v1, kind: List, items: []}`, "standard input: found no node, pod, workload"},
+		"only a Service":  {`{apiVersion: v1, kind: Service, metadata: {name: a}}`, "no node, pod, workload"},
+		"no document":     {"", "standard input: holds no objects"},
+		"a redacted name": {`{apiVersion: v1, kind: Node, metadata: {name: "***HIDDEN***"}}`, "collect the bundle with --redact=false"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := Load([]string{"-"}, strings.NewReader(test.text))
