@@ -3,6 +3,7 @@ package app
 import (
 	"fmt"
 	"os"
+	"strings"
 
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 	"k8s.io/klog/v2"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	intree "k8s.io/kubernetes/pkg/scheduler/framework/plugins"
 
+	"evenkeel.dev/evenkeel/internal/scheduler/pluginset"
 	"evenkeel.dev/evenkeel/pkg/plugins"
 )
 
@@ -53,7 +55,11 @@ func loadConfig(opts *options.Options, registrations []Option) (*config.KubeSche
 			return nil, err
 		}
 	}
-	for _, profile := range cfg.Profiles {
+	for i, profile := range cfg.Profiles {
+		if unknown := pluginset.Unknown(profile.Plugins, known); len(unknown) > 0 {
+			return nil, fmt.Errorf("%s: profiles[%d].plugins enables %s, and this build has no such plugin; correct or remove the name, or build the scheduler with that plugin",
+				path, i, strings.Join(unknown, ", "))
+		}
 		for _, plugin := range profile.PluginConfig {
 			if known[plugin.Name] == nil {
 				klog.Warningf("%s: profile %q has args for %q, but there is no such plugin", path, profile.SchedulerName, plugin.Name)

@@ -1,12 +1,10 @@
 package plugins
 
 import (
-	"fmt"
 	goruntime "runtime"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	configv1 "k8s.io/kube-scheduler/config/v1"
@@ -106,24 +104,6 @@ func LoadConfig(data []byte, overrides ...func(*config.KubeSchedulerConfiguratio
 		return nil, utilerrors.Flatten(err)
 	}
 	return cfg, nil
-}
-
-// decode is upstream's strict decoding without the scheme's defaulting.
-func decode(data []byte, into *configv1.KubeSchedulerConfiguration) error {
-	decoder := scheme.Codecs.UniversalDeserializer()
-	obj, kind, err := decoder.Decode(data, nil, nil)
-	if runtime.IsMissingKind(err) || runtime.IsMissingVersion(err) {
-		return fmt.Errorf("apiVersion must be %s and kind KubeSchedulerConfiguration", configv1.SchemeGroupVersion)
-	}
-	if err != nil {
-		return err
-	}
-	cfg, ok := obj.(*configv1.KubeSchedulerConfiguration)
-	if !ok {
-		return fmt.Errorf("kind must be KubeSchedulerConfiguration, not %s", kind.Kind)
-	}
-	*into = *cfg
-	return into.DecodeNestedObjects(decoder)
 }
 
 func validateArgs(cfg *config.KubeSchedulerConfiguration) field.ErrorList {
