@@ -35,7 +35,7 @@ func (p *Profile) Preempter() string {
 }
 
 // Preempt returns what the profile's preemption plugin would do for a pod that every node's Verdict
-// refuses. It is judged as by a scheduler that has just started, and so remembers no eviction.
+// refuses. It is judged as by a scheduler that has just started, which remembers no eviction unless RecallEvictions was called.
 func (c *Cycle) Preempt() (*preemption.Decision, error) {
 	statuses := framework.NewDefaultNodeToStatus()
 	// Where a PreFilter refused, there is no state for a dry run, and no eviction helps.

@@ -33,6 +33,8 @@ type Decision struct {
 	// Budgets and PriorityClasses name what protects the candidates, if Node is empty.
 	Budgets         []string
 	PriorityClasses []string
+	// Debits has, for those of Budgets whose status allows too much, the evictions that it does not reflect yet.
+	Debits map[string]int
 	// Message says all that to a user.
 	Message string
 
@@ -227,6 +229,7 @@ func (a *attempt) choose(statuses fwk.NodeToStatusReader) (*Decision, error) {
 		return &Decision{
 			Budgets:         slices.Sorted(maps.Keys(o.budgets)),
 			PriorityClasses: slices.Sorted(maps.Keys(o.classes)),
+			Debits:          o.debits,
 			Message:         o.describe(s),
 			blocking:        slices.Collect(maps.Values(o.budgets)),
 			refusals:        slices.Collect(maps.Values(s.refusedBy)),

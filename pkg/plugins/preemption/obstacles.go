@@ -19,7 +19,9 @@ const recheckAfter = 10 * time.Second
 
 // obstacles says why a search found no plan.
 type obstacles struct {
-	budgets   map[string]*policyv1.PodDisruptionBudget
+	budgets map[string]*policyv1.PodDisruptionBudget
+	// debits has, of those budgets, the ones whose status allows more than is left.
+	debits    map[string]int
 	classes   sets.Set[string]
 	lingering sets.Set[string]
 	refusals  sets.Set[string]
@@ -34,7 +36,7 @@ func (o *obstacles) retryBy(t time.Time) { o.retryAt = deadline.Earlier(o.retryA
 // obstacles looks again at the nodes where victims might have been enough.
 func (s *search) obstacles() *obstacles {
 	o := &obstacles{
-		budgets: map[string]*policyv1.PodDisruptionBudget{},
+		budgets: map[string]*policyv1.PodDisruptionBudget{}, debits: map[string]int{},
 		classes: sets.New[string](), lingering: sets.New[string](), refusals: sets.New[string](),
 	}
 	anyProtection := len(s.attempt.cluster.budgets.byUID)+len(*s.attempt.tolerations) > 0
@@ -79,6 +81,9 @@ func (n *nodeSearch) blame(o *obstacles) {
 		if b.debit > 0 {
 			o.retryBy(n.attempt.now.Add(recheckAfter))
 		}
+		if b.allowance < allowed(b.pdb) {
+			o.debits[b.name()] = b.debit
+		}
 	}
 	for _, c := range n.protected {
 		if until, exempt := n.attempt.tolerations.Exempt(c.pod(), n.attempt.priority, n.attempt.now); exempt {
@@ -117,7 +122,7 @@ func (n *nodeSearch) shortBudgets(all []*candidate) (short []*budget) {
 func (o *obstacles) describe(s *search) string {
 	var causes, protections []string
 	if len(o.budgets) > 0 {
-		protections = append(protections, "PodDisruptionBudget "+some(slices.Sorted(maps.Keys(o.budgets)))+" allows too few evictions")
+		protections = append(protections, "PodDisruptionBudget "+some(slices.Sorted(maps.Keys(o.budgets)))+" allows too few evictions"+o.describeDebits())
 	}
 	if len(o.classes) > 0 {
 		protections = append(protections, "PriorityClass "+some(sets.List(o.classes))+" tolerates preemption by this pod")
@@ -139,4 +144,16 @@ func (o *obstacles) describe(s *search) string {
 		causes = append(causes, fmt.Sprintf("on %s, no eviction can help", phrase.Count(others, "node")))
 	}
 	return "no victims: " + strings.Join(causes, "; ")
+}
+
+// describeDebits explains why a budget blocks whose status, as kubectl shows it, seems to allow an eviction.
+func (o *obstacles) describeDebits() string {
+	var debits []string
+	for _, name := range slices.Sorted(maps.Keys(o.debits)) {
+		debits = append(debits, describeDebit(o.budgets[name], o.debits[name]))
+	}
+	if len(debits) == 0 {
+		return ""
+	}
+	return " (" + some(debits) + ")"
 }
