@@ -1,12 +1,13 @@
 # All that `evenkeel audit`, `explain` and `simulate --from-cluster` read: no Secret, no ConfigMap, no write.
 #   kubectl create clusterrolebinding evenkeel-audit --clusterrole=evenkeel-audit --user=NAME
+# docs/audit.md has the Role that adds the installed scheduler's own ConfigMap.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: evenkeel-audit
 rules:
 - apiGroups: [""]
-  resources: [limitranges, namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, replicationcontrollers, services]
+  resources: [events, limitranges, namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, replicationcontrollers, services]
   verbs: [get, list]
 - apiGroups: [apps]
   resources: [controllerrevisions, daemonsets, deployments, replicasets, statefulsets]
@@ -15,7 +16,7 @@ rules:
   resources: [horizontalpodautoscalers]
   verbs: [get, list]
 - apiGroups: [batch]
-  resources: [jobs]
+  resources: [cronjobs, jobs]
   verbs: [get, list]
 - apiGroups: [coordination.k8s.io]
   resources: [leases]

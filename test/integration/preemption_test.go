@@ -166,6 +166,7 @@ func TestPreemptionCases(t *testing.T) {
 		{"P4 an empty selector", budgetOverEverything},
 		{"P4 a system-critical pod breaks it", budgetBrokenByCriticalPod},
 		{"P5 a stale budget is spent once", staleBudget},
+		{"explain knows of a debit that the cluster does not show", explainsSpentBudget},
 		{"P6 not the only replica", notTheOnlyReplica},
 		{"P7 a terminating pod is enough", terminatingPodIsEnough},
 		{"P8 a placeholder yields to soft spread", placeholderYields},
@@ -302,6 +303,22 @@ func staleBudget(a *arena) {
 	a.WaitUnschedulable(a.CreatePods(tc.Pod("late", takingCPUs(1), a.preemptor))[0], "default/guard")
 	assert.Empty(a.t, a.victims())
 	e.agreesOnPending("late", "default/guard allows 0 disruptions")
+}
+
+// explainsSpentBudget has the victim replaced before the budget's status is written, so that its counts are right again.
+func explainsSpentBudget(a *arena) {
+	a.CreateNodes(append(tc.Nodes("node", 2, havingCPUs(1)), tc.Node("away", tc.Master()))...)
+	web := tc.Pods("web", 3, takingCPUs(1))
+	a.running("node-0", time.Minute, web[0])
+	a.running("node-1", time.Hour, web[1])
+	a.budget("web", 1)
+	a.countBudget(1)
+	a.StartEvenkeel("")
+	assert.Equal(a.t, []string{"web-0"}, a.preemptWith(takingCPUs(1)))
+	a.running("away", 0, web[2])
+
+	a.WaitUnschedulable(a.CreatePods(tc.Pod("late", takingCPUs(1), a.preemptor))[0], "default/guard")
+	a.explainer().agreesOnPending("late", "default/guard allows 0 disruptions: its status says 1")
 }
 
 func (a *arena) replicas(name string, n int) []*v1.Pod {

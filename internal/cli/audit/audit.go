@@ -33,6 +33,8 @@ import (
 type Options struct {
 	// Config comes from plugins.LoadConfig.
 	Config *config.KubeSchedulerConfiguration
+	// OtherLeases names the lease of each scheduler name that does not hold the one in Config.
+	OtherLeases map[string]string
 	// Live is nil for a snapshot that was read from files.
 	Live *Live
 	// Now is the wall clock, read before the cluster was.
@@ -112,6 +114,7 @@ func newAuditor(ctx context.Context, cluster *snapshot.Cluster, options Options)
 	if err != nil {
 		return nil, err
 	}
+	profiles.otherLeases = options.OtherLeases
 	a := &auditor{
 		Cluster: cluster, Options: options, profiles: profiles, workloads: findWorkloads(cluster),
 		nodeByName: map[string]*v1.Node{}, limits: map[*v1.Node]density.Limits{}, groups: map[ref]nodeGroup{}, podsOnNode: map[string][]*v1.Pod{},

@@ -45,9 +45,10 @@ var writers = map[string]func(io.Writer, Report) error{
 }
 
 type commandFlags struct {
-	source                          *input.Source
-	config, output, failOn, takenAt string
-	highPriority                    int32
+	source                  *input.Source
+	config                  *input.ConfigFlags
+	output, failOn, takenAt string
+	highPriority            int32
 }
 
 // NewCommand returns `evenkeel audit`.
@@ -72,7 +73,7 @@ func NewCommand() *cobra.Command {
 		RunE: flags.run,
 	}
 	flags.source = input.AddSourceFlags(cmd)
-	cmd.Flags().StringVar(&flags.config, "config", "", "the scheduler's configuration file, for its caps and spread args")
+	flags.config = input.AddConfigFlags(cmd)
 	cmd.Flags().StringVarP(&flags.output, "output", "o", "table", "output format: table, json, junit or sonobuoy")
 	cmd.Flags().StringVar(&flags.failOn, "fail-on", string(Warning), "the least severity that gives exit status 1: info, warning, critical or never")
 	cmd.Flags().Int32Var(&flags.highPriority, "high-priority", DefaultHighPriority, "the least priority that needs a disruption budget")
@@ -132,7 +133,7 @@ func (f *commandFlags) options() (options Options, err error) {
 			return options, fmt.Errorf("--taken-at is %q; it must be a time such as 2026-01-31T08:00:00Z", f.takenAt)
 		}
 	}
-	if options.Config, err = input.LoadConfig(f.config); err != nil || !f.source.Live() {
+	if err = f.config.Check(); err != nil || !f.source.Live() {
 		return options, err
 	}
 	restConfig, err := f.source.Kube.RESTConfig()
@@ -153,5 +154,12 @@ func (f *commandFlags) audit(cmd *cobra.Command) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	return Run(cmd.Context(), cluster, options)
+	config, err := f.config.Load(cmd.Context(), cluster, f.source.LiveFlags())
+	if err != nil {
+		return Report{}, err
+	}
+	options.Config, options.OtherLeases = config.Scheduler, config.Leases
+	result, err := Run(cmd.Context(), cluster, options)
+	result.Config = config.Origin
+	return result, err
 }

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -17,8 +18,9 @@ import (
 // profiles holds the plugins' args for each profile of a configuration. Nodes, and pods that no profile serves,
 // are judged by the first profile.
 type profiles struct {
-	all   []profile
-	lease string
+	all         []profile
+	lease       string
+	otherLeases map[string]string
 }
 
 type profile struct {
@@ -80,7 +82,7 @@ func (ps profiles) leaseNames(scheduler string) []string {
 		names = append(names, "kube-scheduler")
 	}
 	if ps.index(scheduler) >= 0 {
-		names = append(names, ps.lease)
+		names = append(names, cmp.Or(ps.otherLeases[scheduler], ps.lease))
 	}
 	return names
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"evenkeel.dev/evenkeel/internal/cli/input"
 )
 
 // Severity says how urgent a finding is.
@@ -84,6 +86,8 @@ type Report struct {
 	Findings []Finding `json:"findings"`
 	Skipped  []Skip    `json:"skipped"`
 	Checks   []Outcome `json:"checks"`
+	// Config says whose rules were used.
+	Config input.Origin `json:"config,omitzero"`
 }
 
 // Failures counts the findings at or above FailOn.

@@ -29,6 +29,9 @@ type sonobuoyItem struct {
 // branch as passed when all of its leaves are skipped.
 func WriteSonobuoy(w io.Writer, r Report) error {
 	root := sonobuoyItem{Name: suiteName, Status: Passed}
+	if config := r.Config.String(); config != "" {
+		root.Details = map[string]string{"config": config}
+	}
 	for _, c := range r.testCases() {
 		item := sonobuoyItem{Name: c.name, Status: c.status}
 		if f := c.finding; f != nil {

@@ -50,6 +50,7 @@ func WriteTable(w io.Writer, r Report) error {
 		total = phrase.Count(len(r.Findings), "finding")
 	}
 	fmt.Fprintf(&out, "\n%s. Checks: %d passed, %d failed, %d skipped.\n", total, byStatus[Passed], byStatus[Failed], byStatus[Skipped])
+	out.WriteString(r.Config.String())
 	if !r.TakenAt.IsZero() {
 		fmt.Fprintf(&out, "Ages are as of %s, when the snapshot was taken.\n", r.TakenAt.Format(time.RFC3339))
 	}

@@ -1,17 +1,21 @@
 package explain
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/types"
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
 
 	"evenkeel.dev/evenkeel/internal/cli/input"
 	"evenkeel.dev/evenkeel/internal/cli/offline"
 	"evenkeel.dev/evenkeel/internal/cli/output"
+	"evenkeel.dev/evenkeel/internal/cli/snapshot"
 )
 
 const help = `Say why a pod is Pending, or why it landed where it did.
@@ -21,14 +25,18 @@ filter that fails, with the numbers, nearest miss first; the smallest change
 that lets the pod in; and what preemption would do or what stops it. A pod that
 has a node is taken off it, and judged on the cluster as it is today.
 
-POD is NAME, NAMESPACE/NAME or pod/NAME. The cluster is a live one, or a
-snapshot given with -f. It is only read, and need not run Evenkeel.
+POD is NAME, NAMESPACE/NAME or pod/NAME. WORKLOAD is deploy/NAME, or likewise
+with sts, ds, rs, rc, job or cronjob: one of its Pending pods is explained, or
+else why it has none.
+
+The cluster is a live one, or a snapshot given with -f. It is only read, and need
+not run Evenkeel. If it does, the installed config is used where it can be read.
 
 Exit status: 0 when done, whatever the answer; 2 for bad input or an error.`
 
 type commandFlags struct {
 	source *input.Source
-	config string
+	config *input.ConfigFlags
 	output string
 	all    bool
 }
@@ -37,15 +45,16 @@ type commandFlags struct {
 func NewCommand() *cobra.Command {
 	var flags commandFlags
 	cmd := &cobra.Command{
-		Use:   "explain POD",
+		Use:   "explain POD|WORKLOAD",
 		Short: "Say why a pod is Pending, or why it landed where it did",
 		Long:  help,
 		Example: `  evenkeel explain web-0 -n shop
-  evenkeel explain shop/web-0 -f cluster.yaml --config scheduler.yaml -o json`,
+  evenkeel explain deploy/web -n shop
+  evenkeel explain shop/web-0 -f cluster.yaml --config values.yaml -o json`,
 		RunE: flags.run,
 	}
 	flags.source = input.AddSourceFlags(cmd)
-	cmd.Flags().StringVar(&flags.config, "config", "", "the scheduler's config file; without it, Evenkeel's defaults")
+	flags.config = input.AddConfigFlags(cmd)
 	cmd.Flags().StringVarP(&flags.output, "output", "o", "text", "output format: json or text")
 	cmd.Flags().BoolVar(&flags.all, "all", false, "list every node in the text, as the JSON always does")
 	return cmd
@@ -56,19 +65,11 @@ func (f *commandFlags) run(cmd *cobra.Command, args []string) error {
 	if f.output != "text" && f.output != "table" && f.output != "json" {
 		return fmt.Errorf("--output is %q; it must be json or text", f.output)
 	}
-	// As in kubectl, the kind may be a word of its own.
-	if len(args) == 2 && isPodKind(args[0]) {
-		args = []string{args[0] + "/" + args[1]}
-	}
-	if len(args) != 1 {
-		return fmt.Errorf("name one pod, as NAME, NAMESPACE/NAME or pod/NAME; see '%s --help'", cmd.CommandPath())
-	}
-	name, err := parsePodName(args[0], *f.source.Kube.Namespace)
+	ref, namespacedPod, err := parseArgs(args, *f.source.Kube.Namespace)
 	if err != nil {
-		return err
+		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	}
-	cfg, err := input.LoadConfig(f.config)
-	if err != nil {
+	if err := f.config.Check(); err != nil {
 		return err
 	}
 	klog.SetLogger(logr.Discard())
@@ -76,40 +77,54 @@ func (f *commandFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	if name.Namespace == "" {
-		if name.Namespace, err = f.source.Namespace(); err != nil {
-			return err
-		}
+	if slices.ContainsFunc(cluster.Pods, func(pod *v1.Pod) bool { return nameOf(pod) == namespacedPod }) {
+		ref.Kind = "Pod"
+		ref.Namespace, ref.Name, _ = strings.Cut(namespacedPod, "/")
 	}
-	result, err := Explain(cmd.Context(), cluster, cfg, name)
+	result, err := f.answer(cmd.Context(), cluster, ref)
 	if err != nil {
 		return err
 	}
 	if f.output == "json" {
 		return output.WriteJSON(cmd.OutOrStdout(), result)
 	}
-	return WriteText(cmd.OutOrStdout(), result, f.all)
+	return result.writeText(cmd.OutOrStdout(), f.all)
 }
 
-func isPodKind(word string) bool {
-	word = strings.ToLower(word)
-	return word == "pod" || word == "pods" || word == "po"
-}
-
-// parsePodName reads the POD argument, and leaves the namespace empty if it has none. It also takes
-// pod/NAMESPACE/NAME, which is how audit names a pod.
-func parsePodName(arg, namespaceFlag string) (types.NamespacedName, error) {
-	parts := strings.Split(arg, "/")
-	if len(parts) > 1 && isPodKind(parts[0]) {
-		parts = parts[1:]
+func (f *commandFlags) answer(ctx context.Context, cluster *snapshot.Cluster, ref input.Reference) (_ Answer, err error) {
+	if ref.Namespace == "" {
+		if ref.Namespace, err = f.source.Namespace(); err != nil {
+			return Answer{}, err
+		}
 	}
+	cfg, err := f.config.Load(ctx, cluster, f.source.LiveFlags())
+	if err != nil {
+		return Answer{}, err
+	}
+	if f.source.Live() && isWorkload(ref) {
+		client, err := f.source.Kube.Client()
+		if err != nil {
+			return Answer{}, err
+		}
+		readExtras(ctx, client, cluster, ref)
+	}
+	return answer(ctx, cluster, cfg, ref)
+}
+
+// parseArgs reads what to explain. A namespace may be named like a kind, so jobs/report can also be NAMESPACE/NAME.
+// That reading is returned as namespacedPod, and holds if there is such a pod.
+func parseArgs(args []string, namespaceFlag string) (ref input.Reference, namespacedPod string, err error) {
 	switch {
-	case len(parts) > 2 || parts[0] == "" || parts[len(parts)-1] == "":
-		return types.NamespacedName{}, fmt.Errorf("%q is not a pod: give NAME, NAMESPACE/NAME or pod/NAME", arg)
-	case len(parts) == 1:
-		return types.NamespacedName{Name: parts[0]}, nil
-	case namespaceFlag != "" && namespaceFlag != parts[0]:
-		return types.NamespacedName{}, fmt.Errorf("%q is in the namespace %s, but --namespace is %s", arg, parts[0], namespaceFlag)
+	// As in kubectl, the kind may be a word of its own.
+	case len(args) == 2 && input.KindOf(args[0]) != "":
+		ref, err = input.ParseReference(args[0]+"/"+args[1], namespaceFlag)
+		return ref, "", err
+	case len(args) != 1:
+		return ref, "", errors.New("name one pod or workload, as NAME, NAMESPACE/NAME or KIND/NAME")
 	}
-	return types.NamespacedName{Namespace: parts[0], Name: parts[1]}, nil
+	ref, err = input.ParseReference(args[0], namespaceFlag)
+	if first, _, _ := strings.Cut(args[0], "/"); isWorkload(ref) && (namespaceFlag == "" || namespaceFlag == first) {
+		namespacedPod = args[0]
+	}
+	return ref, namespacedPod, err
 }

@@ -36,10 +36,8 @@ import (
 // Explain judges one of the cluster's pods by cfg, which comes from plugins.LoadConfig. It leaves
 // the cluster as it is.
 func Explain(ctx context.Context, cluster *snapshot.Cluster, cfg *config.KubeSchedulerConfiguration, name types.NamespacedName) (*Report, error) {
-	for _, kind := range []snapshot.Kind{snapshot.Pods, snapshot.Nodes} {
-		if err := cluster.Missing[kind]; apierrors.IsForbidden(err) {
-			return nil, fmt.Errorf("a pod cannot be explained without the list of all %s: %w", kind, err)
-		}
+	if err := checkRead(cluster); err != nil {
+		return nil, err
 	}
 	at := slices.IndexFunc(cluster.Pods, func(pod *v1.Pod) bool { return pod.Namespace == name.Namespace && pod.Name == name.Name })
 	if at < 0 {
@@ -52,12 +50,12 @@ func Explain(ctx context.Context, cluster *snapshot.Cluster, cfg *config.KubeSch
 	view.Pods = slices.Clone(cluster.Pods)
 	view.Pods[at] = pod
 	r.note(leaveOutUnread(cluster, pod, r)...)
-	r.note(correctBudgets(&view)...)
 	scheduler, err := offline.New(ctx, &view, cfg)
 	if err != nil {
 		return nil, err
 	}
 
+	scheduler.RecallEvictions()
 	if err := scheduler.ShowHealth(cfg, cluster, original); err != nil {
 		return nil, err
 	}
@@ -82,6 +80,15 @@ func Explain(ctx context.Context, cluster *snapshot.Cluster, cfg *config.KubeSch
 	return r, ctx.Err()
 }
 
+func checkRead(cluster *snapshot.Cluster) error {
+	for _, kind := range []snapshot.Kind{snapshot.Pods, snapshot.Nodes} {
+		if err := cluster.Missing[kind]; apierrors.IsForbidden(err) {
+			return fmt.Errorf("a pod cannot be explained without the list of all %s: %w", kind, err)
+		}
+	}
+	return nil
+}
+
 func notFound(cluster *snapshot.Cluster, name types.NamespacedName) error {
 	var namesakes []string
 	for _, pod := range cluster.Pods {
@@ -89,7 +96,7 @@ func notFound(cluster *snapshot.Cluster, name types.NamespacedName) error {
 			namesakes = append(namesakes, nameOf(pod))
 		}
 	}
-	if len(namesakes) > 0 {
+	if namesakes = append(namesakes, workloadsNamed(cluster, name.Name)...); len(namesakes) > 0 {
 		return fmt.Errorf("pod %s not found; there is %s", name, phrase.List(namesakes, fewNames))
 	}
 	return fmt.Errorf("pod %s not found", name)

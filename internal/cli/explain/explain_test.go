@@ -232,6 +232,7 @@ func TestPreemption(t *testing.T) {
 	leaving := edited(db, "labels:", fmt.Sprintf("deletionTimestamp: %q, labels:", time.Now().Add(110*time.Second).Format(time.RFC3339)))
 	const tolerant = `{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, value: 0, metadata: {name: tolerant, annotations:
   {preemption-toleration.scheduling.x-k8s.io/minimum-preemptable-priority: "5000", preemption-toleration.scheduling.x-k8s.io/toleration-seconds: "-1"}}}`
+	const debited = "PodDisruptionBudget default/guard allows too few evictions (the status of default/guard allows 1, but does not reflect 1 eviction yet)"
 	play(t, []scene{
 		{name: "the victims", verdict: Preempts, target: "n1", change: free, objects: []string{n1, db, web("1", urgent)},
 			says: []string{"it would evict 1 pod to go to node n1", "without evictions", "victim default/db (priority 0)", "none protected the victims"}},
@@ -239,6 +240,15 @@ func TestPreemption(t *testing.T) {
 			says: []string{"default/guard allows 0 disruptions: it counts 1 healthy pod, and needs 1", "if PodDisruptionBudget default/guard allowed 1 more disruption, it would evict default/db"}},
 		{name: "a budget that the scheduler has spent", verdict: Unschedulable, change: free, says: []string{"does not reflect 1 eviction yet"},
 			objects: []string{n1, db, dbBudget(2, 1), podWith("web", "1", urgent, refused("on 1 node, PodDisruptionBudget default/guard allows too few evictions"))}},
+		{name: "also if a replacement is ready already", verdict: Unschedulable, change: free,
+			objects: []string{n1, db, dbBudget(1, 1), podWith("web", "1", urgent, refused(debited))},
+			says:    []string{"default/guard allows 0 disruptions: its status says 1, and does not reflect 1 eviction yet", "allowed 1 more disruption, it would evict default/db"}},
+		{name: "also if it has said so to another pod", verdict: Unschedulable, change: free,
+			objects: []string{n1, db, dbBudget(1, 1), web("1", urgent), podWith("other", "1", urgent, refused(debited))}},
+		{name: "but not once the status has moved on", verdict: Preempts, target: "n1", change: free,
+			objects: []string{n1, db, dbBudget(1, 1), podWith("web", "1", urgent, refused(edited(debited, "allows 1", "allows 2")))}},
+		{name: "a budget that counts a pod that has gone", verdict: Unschedulable, change: free, says: []string{"default/guard allows 0 disruptions"},
+			objects: []string{n1, db, edited(dbBudget(2, 1), "status: {", `status: {conditions: [{type: DisruptionAllowed, status: "True"}], `), web("1", urgent)}},
 		{name: "a budget is otherwise taken at its word", verdict: Preempts, target: "n1", change: free, objects: []string{n1, db, dbBudget(2, 1), web("1", urgent)}},
 		{name: "preemptionPolicy", verdict: Unschedulable, change: free, objects: []string{n1, db, web("1", urgent+", preemptionPolicy: Never")},
 			says: []string{"preemptionPolicy=Never", "with preemptionPolicy PreemptLowerPriority, it would evict default/db"}},

@@ -4,21 +4,15 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	fwk "k8s.io/kube-scheduler/framework"
-	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	"k8s.io/kubernetes/pkg/apis/scheduling"
-	upstream "k8s.io/kubernetes/pkg/scheduler/framework/preemption"
 
 	"evenkeel.dev/evenkeel/internal/cli/offline"
-	"evenkeel.dev/evenkeel/internal/cli/snapshot"
 	"evenkeel.dev/evenkeel/internal/phrase"
 	"evenkeel.dev/evenkeel/internal/placement/harm"
 	"evenkeel.dev/evenkeel/pkg/plugins/preemption"
@@ -47,7 +41,7 @@ func (a *attempt) preemption() *Preemption {
 	slices.Sort(p.Leaving)
 
 	for _, budget := range a.budgets(d.Budgets) {
-		p.Obstacles = append(p.Obstacles, describeBudget(budget))
+		p.Obstacles = append(p.Obstacles, describeBudget(budget, int32(d.Debits[nameOf(budget)])))
 	}
 	own := corev1helpers.PodPriority(a.Pod)
 	if priorities := a.prioritiesInTheWay(); d.Node == "" && len(priorities) > 0 && priorities[0] >= own {
@@ -66,10 +60,15 @@ func (j *judge) budgets(names []string) []*policyv1.PodDisruptionBudget {
 	return budgets
 }
 
-func describeBudget(budget *policyv1.PodDisruptionBudget) string {
+// describeBudget gives the numbers of a budget, less debit: the evictions that the plugin counts and its status does not.
+func describeBudget(budget *policyv1.PodDisruptionBudget, debit int32) string {
 	status := &budget.Status
 	if status.ObservedGeneration != 0 && status.ObservedGeneration < budget.Generation {
 		return fmt.Sprintf("PodDisruptionBudget %s allows nothing until its controller has seen its new spec", nameOf(budget))
+	}
+	if debit > 0 {
+		return fmt.Sprintf("PodDisruptionBudget %s allows %s: its status says %d, and does not reflect %s yet",
+			nameOf(budget), phrase.Count(max(0, status.DisruptionsAllowed-debit), "disruption"), status.DisruptionsAllowed, phrase.Count(debit, "eviction"))
 	}
 	return fmt.Sprintf("PodDisruptionBudget %s allows %s: it counts %s, and needs %d",
 		nameOf(budget), phrase.Count(status.DisruptionsAllowed, "disruption"), phrase.Count(status.CurrentHealthy, "healthy pod"), status.DesiredHealthy)
@@ -153,49 +152,4 @@ func (j *judge) allowing(more int, budgets ...*policyv1.PodDisruptionBudget) wha
 	}
 	s.text = fmt.Sprintf("if PodDisruptionBudget %s allowed %d more %s", phrase.List(names, fewNames), more, phrase.Plural(more, "disruption"))
 	return s
-}
-
-// correctBudgets lowers the allowance of budgets whose status does not reflect recent evictions yet. The running
-// scheduler remembers those; here they are inferred. A budget is corrected if it counts more healthy pods than
-// there are, and either one of its pods is terminating as a victim or a Pending pod's message names it.
-func correctBudgets(cluster *snapshot.Cluster) (notes []string) {
-	// named has every word of the Pending pods' messages that mention a budget, and so the budgets' names.
-	named := sets.New[string]()
-	victims, byNamespace := map[string][]*v1.Pod{}, map[string][]*v1.Pod{}
-	for _, pod := range cluster.Pods {
-		switch message := recorded(pod); {
-		case upstream.PodTerminatingByPreemption(pod):
-			victims[pod.Namespace] = append(victims[pod.Namespace], pod)
-		case pod.Spec.NodeName == "" && strings.Contains(message, "PodDisruptionBudget"):
-			named.Insert(strings.Fields(strings.ReplaceAll(message, ",", " "))...)
-		case pod.DeletionTimestamp == nil && podutil.IsPodReady(pod):
-			byNamespace[pod.Namespace] = append(byNamespace[pod.Namespace], pod)
-		}
-	}
-	cluster.Budgets = slices.Clone(cluster.Budgets)
-	for i, budget := range cluster.Budgets {
-		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
-		if err != nil || budget.Status.DisruptionsAllowed <= 0 {
-			continue
-		}
-		selects := func(pod *v1.Pod) bool { return selector.Matches(labels.Set(pod.Labels)) }
-		if !slices.ContainsFunc(victims[budget.Namespace], selects) && !named.Has(nameOf(budget)) {
-			continue
-		}
-		lost := budget.Status.CurrentHealthy
-		for _, pod := range byNamespace[budget.Namespace] {
-			if selects(pod) {
-				lost--
-			}
-		}
-		if lost > 0 {
-			budget = budget.DeepCopy()
-			budget.Status.CurrentHealthy -= lost
-			budget.Status.DisruptionsAllowed = max(0, budget.Status.DisruptionsAllowed-lost)
-			cluster.Budgets[i] = budget
-			notes = append(notes, fmt.Sprintf("The status of PodDisruptionBudget %s does not reflect %s yet; its allowance was lowered to match.",
-				nameOf(budget), phrase.Count(lost, "eviction")))
-		}
-	}
-	return notes
 }

@@ -1,6 +1,6 @@
 package explain
 
-// Report is the answer for one pod. Its JSON is the output of `explain -o json`.
+// Report is the answer for one pod.
 type Report struct {
 	// Pod is NAMESPACE/NAME.
 	Pod           string `json:"pod"`

@@ -1,4 +1,5 @@
-// Package input has the flags by which the commands name a cluster, a snapshot or a scheduler config.
+// Package input has the flags and arguments by which the commands name a cluster, a snapshot, a workload or a
+// scheduler config. Without --config it finds the config of the Evenkeel that is installed.
 package input
 
 import (
@@ -11,15 +12,13 @@ import (
 	"github.com/spf13/pflag"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 
-	"evenkeel.dev/evenkeel/internal/cli/manifest"
 	"evenkeel.dev/evenkeel/internal/cli/output"
 	"evenkeel.dev/evenkeel/internal/cli/snapshot"
 	"evenkeel.dev/evenkeel/internal/version"
-	"evenkeel.dev/evenkeel/pkg/plugins"
 )
 
 // KubeFlags are kubectl's flags for reaching a cluster.
@@ -61,6 +60,15 @@ func (k *KubeFlags) RESTConfig() (*rest.Config, error) {
 	return cfg, nil
 }
 
+// Client returns a client for the cluster that the flags choose.
+func (k *KubeFlags) Client() (kubernetes.Interface, error) {
+	cfg, err := k.RESTConfig()
+	if err != nil {
+		return nil, err
+	}
+	return kubernetes.NewForConfig(cfg)
+}
+
 func (k *KubeFlags) fellBack(cfg *rest.Config) bool {
 	if cfg.Host != clientcmd.ClusterDefaults.Server || *k.APIServer != "" {
 		return false
@@ -95,6 +103,14 @@ func AddSourceFlags(cmd *cobra.Command) *Source {
 
 // Live reports whether the source is a running cluster.
 func (s *Source) Live() bool { return len(s.files) == 0 }
+
+// LiveFlags returns the flags that reach a running cluster, and nil for a snapshot.
+func (s *Source) LiveFlags() *KubeFlags {
+	if s.Live() {
+		return s.Kube
+	}
+	return nil
+}
 
 // Namespace returns -n, else the namespace of a live cluster's context, else "default".
 func (s *Source) Namespace() (string, error) {
@@ -131,23 +147,4 @@ func (s *Source) Read(cmd *cobra.Command, kinds ...snapshot.Kind) (*snapshot.Clu
 		return nil, err
 	}
 	return snapshot.Read(cmd.Context(), cfg, kinds...)
-}
-
-// LoadConfig reads the scheduler config of a --config flag. Without a path it returns the defaults.
-func LoadConfig(path string) (*config.KubeSchedulerConfiguration, error) {
-	if path == "" {
-		return plugins.LoadConfig(nil)
-	}
-	data, err := manifest.ReadText(path)
-	if err != nil {
-		return nil, err
-	}
-	if len(data) == 0 {
-		return nil, fmt.Errorf("%s: the file is empty; it should hold a KubeSchedulerConfiguration", path)
-	}
-	cfg, err := plugins.LoadConfig(data)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return cfg, nil
 }

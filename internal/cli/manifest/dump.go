@@ -85,6 +85,7 @@ var bundleKinds = []struct{ name, apiVersion, kind string }{
 	{"namespaces", "v1", "Namespace"},
 	{"pods", "v1", "Pod"},
 	{"services", "v1", "Service"},
+	{"configmaps", "v1", "ConfigMap"},
 	{"limitranges", "v1", "LimitRange"},
 	{"pvs", "v1", "PersistentVolume"},
 	{"pvcs", "v1", "PersistentVolumeClaim"},

@@ -37,6 +37,12 @@ func loadFiles(t *testing.T, texts ...string) []Step {
 
 func documents(texts ...string) string { return strings.Join(texts, "\n---\n") }
 
+func TestASnapshotKeepsTheSchedulersConfigMap(t *testing.T) {
+	steps := loadFiles(t, exportedNode, "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {b: 'kind: KubeSchedulerConfiguration', c: d}}")
+	require.Len(t, steps[0].Snapshot.ConfigMaps, 1)
+	require.Equal(t, map[string]string{"b": "kind: KubeSchedulerConfiguration"}, steps[0].Snapshot.ConfigMaps[0].Data)
+}
+
 func TestExportedObjectsAreASnapshotOnlyTheFirstTime(t *testing.T) {
 	all := documents(exportedPod, exportedDeployment, exportedNode)
 	steps := loadFiles(t, all, all, strings.ReplaceAll(exportedDeployment, "web", "copy"), node("a", "", "spec: {unschedulable: true}"))

@@ -29,11 +29,14 @@ type file struct {
 	// podMakers names the skipped objects whose operators would have made pods.
 	podMakers []string
 	notes     []string
+	extras    []snapshot.Object
 }
 
 // item is an object of a kind that is simulated.
 type item struct {
 	manifest.Raw
+	// extra is set for a skipped object that snapshot.Extras holds.
+	extra snapshot.Object
 	// exported is set if the object was read out of a cluster, as its UID or its owner shows.
 	exported snapshot.Object
 	skipped  bool
@@ -58,6 +61,9 @@ func readFile(path string, stdin io.Reader) (*file, error) {
 		}
 		if it.podMaker != "" {
 			f.podMakers = append(f.podMakers, it.podMaker)
+		}
+		if it.extra != nil {
+			f.extras = append(f.extras, it.extra)
 		}
 		return it.skipped
 	})
@@ -91,7 +97,7 @@ func newItem(raw manifest.Raw) (item, error) {
 		return item{}, raw.Wrap(err)
 	}
 	if !simulated {
-		return item{Raw: manifest.Raw{Kind: raw.Kind}, skipped: true, podMaker: nameIfMakesPods(raw)}, nil
+		return item{Raw: manifest.Raw{Kind: raw.Kind}, skipped: true, podMaker: nameIfMakesPods(raw), extra: snapshot.DecodeExtra(raw)}, nil
 	}
 	it := item{Raw: raw}
 	if !it.has("uid") && !it.has("ownerReferences") || it.hasDirective() {
@@ -143,6 +149,17 @@ func joinParts(files []*file) {
 			f.notes = append(f.notes, fmt.Sprintf("loaded with %s, as part of one snapshot", filepath.Base(first.path)))
 		case len(kinds.Delete("Node", "Namespace")) > 0:
 			first = f
+		}
+	}
+}
+
+// shareExtras gives each snapshot the extras of all files, since the scheduler's ConfigMap may have been saved apart.
+func shareExtras(steps []Step, files []*file) {
+	for _, step := range steps {
+		for i := 0; step.Snapshot != nil && i < len(files); i++ {
+			for _, extra := range files[i].extras {
+				step.Snapshot.AddExtra(extra)
+			}
 		}
 	}
 }

@@ -116,6 +116,7 @@ func (o Options) Load(args []string, stdin io.Reader) ([]Step, error) {
 	if o.Replace && !slices.ContainsFunc(steps, func(s Step) bool { return s.Snapshot != nil }) {
 		return nil, errors.New("--replace needs running pods: give --from-cluster, or the output of kubectl get -o yaml as a step")
 	}
+	shareExtras(steps, files)
 	return steps, nil
 }
 

@@ -83,7 +83,7 @@ func NewCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.SortFlags = false // kubectl's many flags come last.
 	flags.BoolVar(&f.compare, "compare", false, "also run the stock scheduler")
-	flags.StringArrayVar(&f.configs, "config", nil, "a scheduler config for Evenkeel; give two to compare them")
+	flags.StringArrayVar(&f.configs, "config", nil, "a scheduler config, the chart's values or its ConfigMap; give two to compare them")
 	flags.BoolVar(&f.fromCluster, "from-cluster", false, "start from a copy of the cluster that kubectl would use")
 	flags.BoolVar(&f.replace, "replace", false, "place the movable pods of the cluster or snapshot afresh")
 	flags.StringVarP(&f.output, "output", "o", "table", "output format: "+formats())
@@ -212,10 +212,11 @@ func (f *commandFlags) schedulers() ([]Scheduler, error) {
 		if err != nil {
 			return nil, err
 		}
-		scheduler, err := EvenkeelWith(names[i], cfg)
+		scheduler, err := EvenkeelWith(names[i], cfg.Scheduler)
 		if err != nil {
 			return nil, err
 		}
+		scheduler.Notes = append(scheduler.Notes, cfg.Origin.Warnings...)
 		schedulers = append(schedulers, scheduler)
 	}
 	if !f.compare {

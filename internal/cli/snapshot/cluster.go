@@ -60,6 +60,8 @@ type Cluster struct {
 	NodeMetrics            []*metricsv1beta1.NodeMetrics
 	PodMetrics             []*metricsv1beta1.PodMetrics
 
+	Extras
+
 	// Missing has the kinds that were asked for and not had, with the cause: ErrAbsent, or the API
 	// server's Forbidden or NotFound error. For metrics it is any error.
 	Missing map[Kind]error

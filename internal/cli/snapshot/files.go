@@ -43,6 +43,7 @@ var kindOf = func() map[schema.GroupKind]Kind {
 func Load(paths []string, stdin io.Reader) (*Cluster, error) {
 	var all []Object
 	var gaps []string
+	var extras Extras
 	for _, path := range paths {
 		inputs, err := inputsAt(path)
 		if err != nil {
@@ -50,11 +51,11 @@ func Load(paths []string, stdin io.Reader) (*Cluster, error) {
 		}
 		blank := true
 		for _, input := range inputs {
-			contents, err := manifest.Load(input, stdin, MaxFileSize, Decode)
+			contents, err := manifest.Load(input, stdin, MaxFileSize, decodeWithExtras)
 			if err != nil {
 				return nil, err
 			}
-			all = append(all, slices.DeleteFunc(contents.Objects, func(object Object) bool { return object == nil })...)
+			all = append(all, slices.DeleteFunc(contents.Objects, func(object Object) bool { return object == nil || extras.AddExtra(object) })...)
 			blank, gaps = blank && contents.Blank, append(gaps, contents.Gaps...)
 		}
 		if blank {
@@ -65,7 +66,7 @@ func Load(paths []string, stdin io.Reader) (*Cluster, error) {
 		return nil, NothingFoundError(paths)
 	}
 	c := New(all)
-	c.Gaps = gaps
+	c.Gaps, c.Extras = gaps, extras
 	return c, nil
 }
 
