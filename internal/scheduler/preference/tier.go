@@ -10,7 +10,7 @@
 // Some tiers are guesses, which yield to what users have said. The order puts guards ahead of them:
 // tiers that refuse a node only to keep a later tier from moving the pod there.
 //
-// A plugin that has nothing but a tier needs only NewPlugin.
+// A plugin that has nothing but a tier needs only NewPlugin. One with a PreFilter of its own embeds Phases.
 package preference
 
 import (

@@ -8,7 +8,6 @@
 package health
 
 import (
-	"cmp"
 	"context"
 
 	v1 "k8s.io/api/core/v1"
@@ -41,8 +40,8 @@ var (
 )
 
 type plugin struct {
+	preference.Phases
 	handle  fwk.Handle
-	order   preference.Order
 	monitor *monitor
 	judge   *judge
 }
@@ -62,7 +61,7 @@ func New(ctx context.Context, obj runtime.Object, handle fwk.Handle) (fwk.Plugin
 	if err != nil {
 		return nil, err
 	}
-	pl := &plugin{handle: handle, order: order, monitor: m, judge: m.addJudge(args)}
+	pl := &plugin{Phases: preference.Phases{Order: order}, handle: handle, monitor: m, judge: m.addJudge(args)}
 	if config := handle.KubeConfig(); config != nil {
 		err = m.start(ctx, handle.ClientSet(), config, args)
 	}
@@ -79,7 +78,7 @@ func (pl *plugin) StartLeading() { pl.monitor.leading.Store(true) }
 func (pl *plugin) PreFilter(ctx context.Context, cs fwk.CycleState, pod *v1.Pod, nodes []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
 	pl.StartLeading()
 	// A pod that has a node is here only to be resized.
-	if pod.Spec.NodeName != "" || workload.DaemonSetOf(pod) != nil || !pl.order.Applies(cs, pod) {
+	if pod.Spec.NodeName != "" || workload.DaemonSetOf(pod) != nil || !pl.Order.Applies(cs, pod) {
 		return nil, fwk.NewStatus(fwk.Skip)
 	}
 	if pl.judge.args.limitsUsage() {
@@ -90,36 +89,16 @@ func (pl *plugin) PreFilter(ctx context.Context, cs fwk.CycleState, pod *v1.Pod,
 		return nil, fwk.NewStatus(fwk.Skip)
 	}
 	if v.anyFailing() {
-		pl.order.Add(ctx, cs, pod, nodes, preference.Tier{
+		pl.Order.Add(ctx, cs, pod, nodes, preference.Tier{
 			Name: failingTier, Reason: "node(s) are silent or reject pods, and another node does not", Level: preference.Failing, Excess: v.failingExcess,
 		})
 	}
 	if v.mayOverload {
-		pl.order.Add(ctx, cs, pod, nodes, preference.Tier{
+		pl.Order.Add(ctx, cs, pod, nodes, preference.Tier{
 			Name: overloadedTier, Reason: "node(s) would be overloaded, and another node would not", Level: preference.Overloaded, Excess: v.overloadExcess,
 		})
 	}
 	return nil, nil
-}
-
-func (pl *plugin) PreFilterExtensions() fwk.PreFilterExtensions { return pl }
-
-func (*plugin) AddPod(context.Context, fwk.CycleState, *v1.Pod, fwk.PodInfo, fwk.NodeInfo) *fwk.Status {
-	return nil
-}
-
-// RemovePod is called only by preemption, which must not evict for a preference.
-func (*plugin) RemovePod(_ context.Context, cs fwk.CycleState, _ *v1.Pod, _ fwk.PodInfo, _ fwk.NodeInfo) *fwk.Status {
-	preference.Suspend(cs)
-	return nil
-}
-
-func (pl *plugin) Filter(_ context.Context, cs fwk.CycleState, _ *v1.Pod, node fwk.NodeInfo) *fwk.Status {
-	return pl.order.Filter(cs, node.Node())
-}
-
-func (pl *plugin) PostFilter(ctx context.Context, cs fwk.CycleState, pod *v1.Pod, _ fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
-	return nil, cmp.Or(pl.order.PostFilter(ctx, cs, pod), fwk.NewStatus(fwk.Unschedulable))
 }
 
 // Reserve counts the pod on its node at once, since the next cycle does not wait for the bind.
@@ -132,9 +111,3 @@ func (pl *plugin) Reserve(_ context.Context, cs fwk.CycleState, pod *v1.Pod, nod
 func (pl *plugin) Unreserve(_ context.Context, _ fwk.CycleState, pod *v1.Pod, node string) {
 	pl.monitor.unreserve(pod, node)
 }
-
-// EventsToRegister returns none, since a tier leaves no pod waiting.
-func (*plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, error) { return nil, nil }
-
-// SignPod adds nothing to the signature. A batch's hint has to pass Filter, so the tiers hold.
-func (*plugin) SignPod(context.Context, *v1.Pod) ([]fwk.SignFragment, *fwk.Status) { return nil, nil }
