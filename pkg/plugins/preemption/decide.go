@@ -204,8 +204,7 @@ func (a *attempt) fitsInTheEnd(node fwk.NodeInfo, leaving []departure) bool {
 // cost more of them. The wait is bounded, as two constraints can make pods wait for each other.
 func (a *attempt) awaitNominees(node fwk.NodeInfo, status *fwk.Status) *Decision {
 	since := a.record.nomination.behindNomineesSince
-	if a.displacing || refusal.Of(status).Kind != refusal.HardSkew || !since.IsZero() && a.now.Sub(since) >= nomineeWait ||
-		!a.handle.RunFilterPluginsWithNominatedPods(a.ctx, nominated.SupposeArrived(preference.HardOnly(a.state)), a.pod, node).IsSuccess() {
+	if a.displacing || refusal.Of(status).Kind != refusal.HardSkew || !since.IsZero() && a.now.Sub(since) >= nomineeWait || !a.fitsInTheEnd(node, nil) {
 		return nil
 	}
 	name := node.Node().Name
