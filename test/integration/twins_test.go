@@ -43,4 +43,19 @@ func TestTwins(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, "seed 0: unlisted loss; skew beyond maxSkew: stock [0], Evenkeel [1] (UNLISTED)", result.Headline())
 	})
+
+	// Stock leaves half of web Pending for the control plane's sake, and batch gets that room. The remedy
+	// relies on how Evenkeel treats a joining node, so only a real scheduler can test it.
+	t.Run("a loss for a tainted domain is credited to it", func(t *testing.T) {
+		result, err := twins.Judge{Run: cluster.Run, LossRounds: 1}.Compare(t.Context(), twins.Life{
+			Nodes: []twins.Node{{Name: "a0", Zone: "a", CPUs: 4}, {Name: "control-plane", Zone: "a", CPUs: 4, ControlPlane: true}},
+			Workloads: []twins.Workload{
+				{Name: "web", Kind: twins.Deployment, Replicas: 2, MilliCPU: 2000, Spread: []twins.Constraint{{Key: v1.LabelHostname, MaxSkew: 1, Hard: true}}},
+				{Name: "batch", Kind: twins.Deployment, Replicas: 2, MilliCPU: 1000},
+			},
+			Events: []twins.Event{{Kind: twins.Deploy, Workload: "web"}, {Kind: twins.Deploy, Workload: "batch"}},
+		})
+		require.NoError(t, err)
+		assert.Equal(t, "seed 0: listed loss; Pending: stock [1], Evenkeel [2] (a tainted domain is left out)", result.Headline())
+	})
 }

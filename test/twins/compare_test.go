@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
@@ -21,7 +22,7 @@ func TestCompare(t *testing.T) {
 	web := Workload{Name: "web", Kind: Deployment, Spread: []Constraint{{Key: v1.LabelTopologyZone, MaxSkew: 1}}}
 	life := Life{Nodes: []Node{{Name: "a0", Zone: "a"}, {Name: "b1", Zone: "b"}}, Workloads: []Workload{web}, Events: []Event{{Kind: Deploy, Workload: "web"}}}
 	for name, test := range map[string]struct {
-		// These are the evictions in each run, and must all be used. restored is under softSpread: Score.
+		// These are the evictions in each run, and must all be used. restored is with the soft constraint as a score.
 		stock, evenkeel, restored []int
 		want                      Verdict
 	}{
@@ -34,11 +35,11 @@ func TestCompare(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			judge := Judge{LossRounds: 3, WinRounds: 2}
-			judge.Run = func(_ context.Context, scheduler Scheduler, configFile []byte, _ []Step) (End, error) {
+			judge.Run = func(_ context.Context, scheduler Scheduler, _ []byte, steps []Step) (End, error) {
 				runs, end := &test.evenkeel, End{}
 				if scheduler == Stock {
 					runs = &test.stock
-				} else if strings.Contains(string(configFile), "softSpread: Score") {
+				} else if strings.Contains(steps[1].Manifests, softSpreadAnnotation) {
 					runs = &test.restored
 				}
 				require.NotEmpty(t, *runs, "one run too many")
@@ -49,6 +50,32 @@ func TestCompare(t *testing.T) {
 			require.NoError(t, err)
 			assert.Equal(t, test.want, result.Verdict())
 			assert.Empty(t, slices.Concat(test.stock, test.evenkeel, test.restored), "runs left")
+		})
+	}
+}
+
+// Seed 51 has soft constraints, and loses only for the room that is held for a StatefulSet's replicas.
+func TestALossIsCreditedToItsCause(t *testing.T) {
+	for name, test := range map[string]struct {
+		curedBy []string
+		want    string
+	}{
+		"the hold": {
+			curedBy: []string{"workloadAware: false\n    name: PodDensity", "softSpread: Score"}, want: "room is held for a restarting replica",
+		},
+		"a rule that softSpread would turn off too": {curedBy: []string{"softSpread: Score"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			judge := Judge{LossRounds: 1, Run: func(_ context.Context, scheduler Scheduler, configFile []byte, _ []Step) (End, error) {
+				if scheduler == Stock || slices.ContainsFunc(test.curedBy, func(arg string) bool { return strings.Contains(string(configFile), arg) }) {
+					return End{}, nil
+				}
+				pending := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{workloadLabel: "deployment-3"}}}
+				return End{Pods: slices.Repeat([]*v1.Pod{pending}, 13)}, nil
+			}}
+			result, err := judge.Compare(t.Context(), Generate(51))
+			require.NoError(t, err)
+			assert.Equal(t, []Loss{{Harm: PendingNormal, Trade: test.want}}, result.Losses)
 		})
 	}
 }

@@ -18,6 +18,9 @@ type Config struct {
 	Packing configv1.ScoringStrategyType `json:"packing,omitempty"`
 	// Defaults are the listed default constraints.
 	Defaults []Constraint `json:"defaults,omitempty"`
+
+	// replicasApart sets replicaSpread, unless a Setting does. Only a remedy sets it.
+	replicasApart bool
 }
 
 // Setting is an arg of one of Evenkeel's plugins.
@@ -46,6 +49,9 @@ func (c Config) File(settings ...Setting) ([]byte, error) {
 	if len(c.Defaults) > 0 {
 		args := &configv1.PodTopologySpreadArgs{DefaultingType: configv1.ListDefaulting, DefaultConstraints: constraintsOf(c.Defaults, nil)}
 		add("PodTopologySpread", runtime.RawExtension{Object: args})
+	}
+	if c.replicasApart {
+		settings = append([]Setting{{"TaintAwareSpread", "replicaSpread", `"Apart"`}}, settings...)
 	}
 	byPlugin := map[string]map[string]json.RawMessage{}
 	for _, s := range settings {

@@ -119,7 +119,7 @@ func (g *generator) join(e *Event) bool {
 }
 
 // startupTaints are a kubelet's, and a network plugin's.
-var startupTaints = []string{v1.TaintNodeNotReady, "node.cilium.io/agent-not-ready"}
+var startupTaints = []string{v1.TaintNodeNotReady, agentTaint}
 
 func (w *scriptWriter) register(e Event) {
 	var taints []v1.Taint

@@ -32,6 +32,9 @@ type Node struct {
 	ControlPlane bool `json:"controlPlane,omitempty"`
 	// InPool gives it the label that RequirePool and PreferPool select.
 	InPool bool `json:"inPool,omitempty"`
+
+	// neverStarts gives a control plane a start-up taint in place of kubeadm's. Only a remedy sets it.
+	neverStarts bool
 }
 
 // Kind is the kind of a workload's object.
@@ -99,6 +102,9 @@ type Workload struct {
 	// Volume and Parallel are for a StatefulSet.
 	Volume   Volume `json:"volume,omitempty"`
 	Parallel bool   `json:"parallel,omitempty"`
+
+	// scoresSoftSpread annotates the pods, so that their soft constraints are only a score. Only a remedy sets it.
+	scoresSoftSpread bool
 }
 
 func (w Workload) app() string { return cmp.Or(w.App, w.Name) }

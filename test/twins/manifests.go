@@ -17,12 +17,14 @@ import (
 )
 
 const (
-	appLabel          = "app"
-	workloadLabel     = "workload"
-	usageAnnotation   = "evenkeel.dev/usage"
-	poolLabel         = "pool"
-	poolName          = "preferred"
-	controlPlaneTaint = "node-role.kubernetes.io/control-plane"
+	appLabel             = "app"
+	workloadLabel        = "workload"
+	usageAnnotation      = "evenkeel.dev/usage"
+	softSpreadAnnotation = "evenkeel.dev/soft-spread"
+	poolLabel            = "pool"
+	poolName             = "preferred"
+	controlPlaneTaint    = "node-role.kubernetes.io/control-plane"
+	agentTaint           = "node.cilium.io/agent-not-ready"
 )
 
 var priorityValues = map[Priority]int32{Placeholder: -1, High: 1000}
@@ -49,7 +51,11 @@ func (n Node) object(taints ...v1.Taint) *v1.Node {
 		node.Labels[poolLabel] = poolName
 	}
 	if n.ControlPlane {
-		node.Spec.Taints = append(node.Spec.Taints, v1.Taint{Key: controlPlaneTaint, Effect: v1.TaintEffectNoSchedule})
+		key := controlPlaneTaint
+		if n.neverStarts {
+			key = agentTaint
+		}
+		node.Spec.Taints = append(node.Spec.Taints, v1.Taint{Key: key, Effect: v1.TaintEffectNoSchedule})
 	}
 	return node
 }
@@ -138,9 +144,12 @@ func (w Workload) template() v1.PodTemplateSpec {
 	if w.Priority == Placeholder {
 		image = "registry.k8s.io/pause"
 	}
-	var annotations map[string]string
+	annotations := map[string]string{}
 	if w.UsedMilliCPU > 0 {
-		annotations = map[string]string{usageAnnotation: fmt.Sprintf("cpu=%dm", w.UsedMilliCPU)}
+		annotations[usageAnnotation] = fmt.Sprintf("cpu=%dm", w.UsedMilliCPU)
+	}
+	if w.scoresSoftSpread {
+		annotations[softSpreadAnnotation] = "Score"
 	}
 	return v1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{Annotations: annotations, Labels: map[string]string{appLabel: w.app(), workloadLabel: w.Name}},

@@ -9,7 +9,7 @@ import (
 )
 
 // trade is a deliberate difference from kube-scheduler, as listed in docs/differences.md. It explains
-// a loss only if the loss vanishes once stock's behaviour is restored in the way that page gives.
+// a loss only if the loss vanishes once that difference alone is undone.
 type trade struct {
 	name string
 	// applies reports whether the difference can cause that harm in that life. Keep it narrow: a
@@ -20,32 +20,10 @@ type trade struct {
 	restore       remedy
 }
 
-// remedy is what a user changes to get stock's behaviour back. The zero value changes nothing.
-type remedy struct {
-	settings []Setting
-	// ignoreTaints writes Ignore into the constraints that leave nodeTaintsPolicy unset.
-	ignoreTaints bool
-}
+// largeMilliCPU is the least request at which a life's pods can fill its nodes.
+const largeMilliCPU = 1000
 
-// applyTo returns the life as that user would have written it.
-func (r remedy) applyTo(life Life) Life {
-	if !r.ignoreTaints {
-		return life
-	}
-	life = life.clone()
-	lists := [][]Constraint{life.Config.Defaults}
-	for _, w := range life.Workloads {
-		lists = append(lists, w.Spread)
-	}
-	for _, constraints := range lists {
-		for i := range constraints {
-			if constraints[i].Taints == "" {
-				constraints[i].Taints = string(v1.NodeInclusionPolicyIgnore)
-			}
-		}
-	}
-	return life
-}
+var pendingPriorities = map[Harm]Priority{PendingHigh: High, PendingNormal: Normal, PendingPlaceholders: Placeholder}
 
 var trades = []trade{
 	{
@@ -54,56 +32,44 @@ var trades = []trade{
 		applies: func(l Life, _ Harm) bool {
 			return l.hasEvent(Drain, Outage, Upgrade) && l.constrains(func(w Workload, c Constraint) bool { return c.Hard && c.Taints == "" && w.Volume == "" })
 		},
-		restore: remedy{settings: []Setting{{"TaintAwareSpread", "outageWait", `"1h"`}}},
+		restore: bySetting("TaintAwareSpread", "outageWait", `"1h"`),
 	},
 	{
 		name: "a tainted domain is left out",
 		applies: func(l Life, _ Harm) bool {
-			return l.constrains(func(_ Workload, c Constraint) bool {
-				return c.Hard && c.Taints == "" && l.domains(c.Key, isWorker) < l.domains(c.Key, func(Node) bool { return true })
-			})
+			return l.constrains(func(_ Workload, c Constraint) bool { return c.Hard && c.Taints == "" && l.hasTaintedDomain(c.Key) })
 		},
-		restore: remedy{ignoreTaints: true},
+		restore: byRewriting(countTaintedDomains),
 	},
 	{
 		name: "a pod returns to its volume",
 		applies: func(l Life, harm Harm) bool {
-			return (harm == Skew || harm == NodesUsed) && l.constrains(func(w Workload, c Constraint) bool { return c.Hard && c.Taints == "" && w.Volume != "" })
+			return (harm == Skew || harm == NodesUsed) && l.constrains(l.liftedByVolume)
 		},
 		sparesPending: true,
-		restore:       remedy{ignoreTaints: true},
+		restore:       byRewriting(constrainPodsWithVolumes),
 	},
 	{
 		name: "the node further from its cap is preferred",
 		// The score moves a pod only between nodes that others rank almost alike, as it does a half-full
 		// large node and an empty small one. That matters only where pods are large enough to fill nodes.
 		applies: func(l Life, harm Harm) bool {
-			return harm != Skew && l.Config.Packing == "" && l.hasWorkload(func(w Workload) bool { return w.MilliCPU >= 1000 }) &&
+			return harm != Skew && l.Config.Packing == "" && l.hasWorkload(func(w Workload) bool { return w.MilliCPU >= largeMilliCPU }) &&
 				slices.ContainsFunc(l.Nodes, func(n Node) bool { return n.CPUs != l.Nodes[0].CPUs })
 		},
-		restore: remedy{settings: []Setting{{"PodDensity", "packing", "true"}}},
+		restore: bySetting("PodDensity", "packing", "true"),
 	},
 	{
-		name: "a soft maxSkew is kept",
+		name: "room is held for a restarting replica",
+		// The hold stands only against pods of the replica's priority or lower, and only on a node that is full.
 		applies: func(l Life, harm Harm) bool {
-			return harm != Skew && l.constrains(func(_ Workload, c Constraint) bool { return !c.Hard && l.domains(c.Key, isWorker) > 1 })
+			priority, pending := pendingPriorities[harm]
+			return pending && l.hasEvent(Drain, Outage, Upgrade, Rollout) && l.hasWorkload(func(set Workload) bool {
+				return l.tiesToNode(set) && set.MilliCPU >= largeMilliCPU && priorityValues[set.Priority] >= priorityValues[priority] &&
+					l.hasWorkload(func(w Workload) bool { return w.Name != set.Name && w.Priority == priority })
+			})
 		},
-		restore: remedy{settings: []Setting{{"TaintAwareSpread", "softSpread", `"Score"`}}},
-	},
-	{
-		name: "an overloaded node is avoided",
-		applies: func(l Life, _ Harm) bool {
-			return l.Config.Packing == "" && l.hasWorkload(func(w Workload) bool { return w.UsedMilliCPU > 0 })
-		},
-		restore: remedy{settings: []Setting{{"NodeHealth", "cpuPercent", "0"}}},
-	},
-	{
-		name: "preemption keeps disruption budgets",
-		applies: func(l Life, _ Harm) bool {
-			return l.hasWorkload(func(w Workload) bool { return w.Budget && w.Priority != High }) &&
-				l.hasWorkload(func(w Workload) bool { return w.Priority == High })
-		},
-		restore: remedy{settings: []Setting{{"LeastHarmPreemption", "budgetOverridePriority", "0"}}},
+		restore: bySetting("PodDensity", "workloadAware", "false"),
 	},
 	{
 		name: "a placeholder makes way for a soft maxSkew",
@@ -111,7 +77,30 @@ var trades = []trade{
 			return (harm == Evictions || harm == PendingPlaceholders) && l.hasWorkload(func(w Workload) bool { return w.Priority == Placeholder }) &&
 				l.constrains(func(w Workload, c Constraint) bool { return !c.Hard && w.Priority != Placeholder })
 		},
-		restore: remedy{settings: []Setting{{"LeastHarmPreemption", "displacePlaceholders", "false"}}},
+		restore: bySetting("LeastHarmPreemption", "displacePlaceholders", "false"),
+	},
+	{
+		// Placeholders are tried first, since none makes way for a maxSkew that is not kept.
+		name: "a soft maxSkew is kept",
+		applies: func(l Life, harm Harm) bool {
+			return harm != Skew && l.constrains(func(_ Workload, c Constraint) bool { return !c.Hard && l.domains(c.Key, isWorker) > 1 })
+		},
+		restore: byRewriting(scoreSoftConstraints),
+	},
+	{
+		name: "an overloaded node is avoided",
+		applies: func(l Life, _ Harm) bool {
+			return l.Config.Packing == "" && l.hasWorkload(func(w Workload) bool { return w.UsedMilliCPU > 0 })
+		},
+		restore: bySetting("NodeHealth", "cpuPercent", "0"),
+	},
+	{
+		name: "preemption keeps disruption budgets",
+		applies: func(l Life, _ Harm) bool {
+			return l.hasWorkload(func(w Workload) bool { return w.Budget && w.Priority != High }) &&
+				l.hasWorkload(func(w Workload) bool { return w.Priority == High })
+		},
+		restore: bySetting("LeastHarmPreemption", "budgetOverridePriority", "0"),
 	},
 }
 
@@ -124,7 +113,7 @@ func tradesFor(r Result, harm Harm) []trade {
 	for _, t := range trades {
 		if harm != NotQuiet && t.applies(r.Life, harm) && (sparedPending || !t.sparesPending) {
 			applying, names = append(applying, t), append(names, t.name)
-			all = remedy{append(all.settings, t.restore.settings...), all.ignoreTaints || t.restore.ignoreTaints}
+			all = all.and(t.restore)
 		}
 	}
 	if len(applying) > 1 {
@@ -138,6 +127,27 @@ func (l Life) constrains(matches func(Workload, Constraint) bool) bool {
 	return l.hasWorkload(func(w Workload) bool {
 		return slices.ContainsFunc(l.Config.constraintsFor(w), func(c Constraint) bool { return matches(w, c) })
 	})
+}
+
+// liftedByVolume reports whether a pod of the workload can skip a hard constraint, because its volume leaves it one domain.
+func (l Life) liftedByVolume(w Workload, c Constraint) bool {
+	return c.Hard && c.Taints == "" && w.Volume != "" && (c.Key == v1.LabelTopologyZone || l.tiesToNode(w))
+}
+
+// tiesToNode reports whether a volume of the workload can leave its pod a single node. A zonal one does in a
+// zone that has no two nodes which are there throughout.
+func (l Life) tiesToNode(w Workload) bool {
+	lasts := func(n Node) bool {
+		return !anyEvent(l.Events, func(e Event) bool { return (e.Kind == Join || e.Kind == Retire) && slices.Contains(e.Nodes, n.Name) })
+	}
+	return w.Volume == Local || w.Volume == Zonal && slices.ContainsFunc(l.Nodes, func(home Node) bool {
+		return isWorker(home) && l.domains(v1.LabelHostname, func(n Node) bool { return n.Zone == home.Zone && lasts(n) }) < 2
+	})
+}
+
+// hasTaintedDomain reports whether the control plane is a domain of its own.
+func (l Life) hasTaintedDomain(key string) bool {
+	return l.domains(key, isWorker) < l.domains(key, func(Node) bool { return true })
 }
 
 func isWorker(n Node) bool { return !n.ControlPlane }

@@ -59,10 +59,35 @@ func TestTradesAreNarrow(t *testing.T) {
 	}
 }
 
-func TestRemedyIgnoresTaintsOnlyWhereUnset(t *testing.T) {
-	life := Life{Config: Config{Defaults: []Constraint{{}}}, Workloads: []Workload{{Spread: []Constraint{{}, {Taints: "Honor"}}}}}
-	changed := remedy{ignoreTaints: true}.applyTo(life)
-	assert.Equal(t, []Constraint{{Taints: "Ignore"}}, changed.Config.Defaults)
-	assert.Equal(t, []Constraint{{Taints: "Ignore"}, {Taints: "Honor"}}, changed.Workloads[0].Spread)
-	assert.Empty(t, life.Workloads[0].Spread[0].Taints, "the original is unchanged")
+func TestTheHoldExcusesOnlyPodsThatItStandsAgainst(t *testing.T) {
+	second := Node{Name: "a1", Zone: "a"}
+	for name, test := range map[string]struct {
+		change func(l *Life, db, web *Workload)
+		harm   Harm
+		want   bool
+	}{
+		"a zone of one node":       {func(*Life, *Workload, *Workload) {}, PendingNormal, true},
+		"not for another harm":     {func(*Life, *Workload, *Workload) {}, Evictions, false},
+		"not a zone of two":        {func(l *Life, _, _ *Workload) { l.Nodes = append(l.Nodes, second) }, PendingNormal, false},
+		"unless volumes are local": {func(l *Life, db, _ *Workload) { l.Nodes, db.Volume = append(l.Nodes, second), Local }, PendingNormal, true},
+		"or one node is retired": {func(l *Life, _, _ *Workload) {
+			l.Nodes, l.Events = append(l.Nodes, second), append(l.Events, Event{Kind: Retire, Nodes: []string{second.Name}})
+		}, PendingNormal, true},
+		"not without a volume":      {func(_ *Life, db, _ *Workload) { db.Volume = "" }, PendingNormal, false},
+		"not without a restart":     {func(l *Life, _, _ *Workload) { l.Events = nil }, PendingNormal, false},
+		"not for a small replica":   {func(_ *Life, db, _ *Workload) { db.MilliCPU = 100 }, PendingNormal, false},
+		"not for a higher priority": {func(_ *Life, _, web *Workload) { web.Priority = High }, PendingHigh, false},
+		"not for the set itself":    {func(_ *Life, db, _ *Workload) { db.Priority = High }, PendingHigh, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			life := Life{
+				Nodes:     []Node{{Name: "a0", Zone: "a"}},
+				Workloads: []Workload{{Name: "db", Volume: Zonal, MilliCPU: 2000}, {Name: "web"}},
+				Events:    []Event{{Kind: Drain, Nodes: []string{"a0"}}},
+			}
+			test.change(&life, &life.Workloads[0], &life.Workloads[1])
+			once := Runs{Scores: []Score{{}}}
+			assert.Equal(t, test.want, len(tradesFor(Result{Life: life, Stock: once, Evenkeel: once}, test.harm)) == 1)
+		})
+	}
 }
