@@ -10,6 +10,7 @@ import (
 
 	"evenkeel.dev/evenkeel/internal/controlplane"
 	tc "evenkeel.dev/evenkeel/internal/testcluster"
+	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
 
 // pools is a cluster with controllers and a kubelet that several cases share, to save their start-up.
@@ -29,10 +30,20 @@ func newPools(t *testing.T) *pools {
 
 // StartEvenkeel replaces the scheduler.
 func (ps *pools) StartEvenkeel(config string) {
+	ps.stopScheduler()
+	ps.sched = ps.Cluster.StartEvenkeel(config)
+}
+
+// startStock replaces the scheduler with a kube-scheduler that takes Evenkeel's pods.
+func (ps *pools) startStock() {
+	ps.stopScheduler()
+	ps.sched = ps.StartStock(wellknown.SchedulerName)
+}
+
+func (ps *pools) stopScheduler() {
 	if ps.sched != nil {
 		ps.sched.Stop()
 	}
-	ps.sched = ps.Cluster.StartEvenkeel(config)
 }
 
 // pool is one case's nodes, and an app of the same name that runs only there.

@@ -29,10 +29,16 @@ func (p pool) fill(node, cpu string, options ...tc.PodOption) *v1.Pod {
 	return pod
 }
 
-func requireOwnHost(pod *v1.Pod) {
-	pod.Spec.Affinity = &v1.Affinity{PodAffinity: &v1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{{
-		TopologyKey: v1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{tc.AppLabel: pod.Labels[tc.AppLabel]}},
-	}}}}
+// requireOwn has an app's pods require each other's domain.
+func requireOwn(key string) tc.PodOption {
+	return func(pod *v1.Pod) {
+		if pod.Spec.Affinity == nil {
+			pod.Spec.Affinity = &v1.Affinity{}
+		}
+		pod.Spec.Affinity.PodAffinity = &v1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{{
+			TopologyKey: key, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{tc.AppLabel: pod.Labels[tc.AppLabel]}},
+		}}}
+	}
 }
 
 // oneEmptyNode adds three nodes, two of them 80% full.
@@ -49,7 +55,7 @@ func (p pool) smallAndLarge() []tc.PodOption {
 	p.addNodes("a", 1, cpus("2500m"))
 	p.addNodes("a", 1)
 	p.fill(p.node('a', 1), "11", tc.Request(v1.ResourceMemory, "44Gi"))
-	return p.in(tc.Request(v1.ResourceCPU, "1"), requireOwnHost)
+	return p.in(tc.Request(v1.ResourceCPU, "1"), requireOwn(v1.LabelHostname))
 }
 
 func (p pool) createJob(t *testing.T, parallelism int32, options ...tc.PodOption) {
