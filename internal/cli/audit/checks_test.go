@@ -325,6 +325,12 @@ func TestPodNoScheduler(t *testing.T) {
 		{name: "a Deployment's template is patched", build: waits("evenkel", revision("job", "v1")), found: job, says: []string{"kubectl patch deployment/job"}},
 		{name: "without leases too", found: job, build: func(w *world) { w.pods("job", pending, scheduler("evenkel"), unanswered) }},
 		{name: "its lease is held", build: func(w *world) { waits("evenkeel")(w); w.lease("evenkeel", 2*time.Second) }},
+		{name: "a second install's lease has run out", found: job, says: []string{"kube-system/second was last renewed 20m ago"}, build: func(w *world) {
+			waits("batch")(w)
+			w.profile, w.options.OtherLeases = "{schedulerName: evenkeel}, {schedulerName: batch}", map[string]string{"batch": "second"}
+			w.lease("evenkeel", 0)
+			w.lease("second", 20*time.Minute)
+		}},
 		{name: "its lease has run out", found: job, says: []string{"kube-system/evenkeel was last renewed 20m ago"},
 			build: func(w *world) { waits("evenkeel")(w); w.lease("evenkeel", 20*time.Minute) }},
 		{name: "it refused the pod and then died", found: job, build: func(w *world) {

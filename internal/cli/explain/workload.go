@@ -57,7 +57,12 @@ func describeWorkload(cluster *snapshot.Cluster, ref input.Reference) (*Workload
 		})
 	}
 	w.count(pods)
+	w.explainShortfall(c, refusal)
+	return w, nil
+}
 
+// explainShortfall adds why pods are missing, if some are. refusal is the API server's last answer to a new pod, or "".
+func (w *Workload) explainShortfall(c controller, refusal string) {
 	switch short := c.desired != nil && w.Pods < *c.desired || c.desired == nil && w.Pods == 0; {
 	// An event outlives its cause, and a condition does not.
 	case refusal != "" && (short || c.refusal != "" || c.rollingOut):
@@ -67,9 +72,8 @@ func describeWorkload(cluster *snapshot.Cluster, ref input.Reference) (*Workload
 		w.Causes = append(w.Causes, "It creates its pods in order, and the next only once all before it are ready.")
 	case c.desired != nil:
 		w.Causes = append(w.Causes, "Nothing that was read says why pods are missing. Its events may: "+
-			output.Kubectl("describe", strings.ToLower(ref.Kind), "--namespace="+ref.Namespace, "--", ref.Name))
+			output.Kubectl("describe", strings.ToLower(w.Kind), "--namespace="+w.Namespace, "--", w.Name))
 	}
-	return w, nil
 }
 
 // count puts first the Pending pod that most needs explaining, and among equals the newest, which is of the latest template.
