@@ -30,6 +30,8 @@ type SchedulerSpec struct {
 	Attach func(*scheduler.Scheduler)
 	// CatchAll, if set, names the profile that also takes the pods of schedulers that Config lacks.
 	CatchAll string
+	// Catches, if set, limits CatchAll to the scheduler names for which it returns true.
+	Catches func(schedulerName string) bool
 	// SeeNode, if set, changes the scheduler's copy of each node.
 	SeeNode func(*v1.Node)
 	// Observe, if set, is told of each event as the scheduler records it.
@@ -148,7 +150,9 @@ func (s *Scheduler) Stop() {
 func (s SchedulerSpec) route(obj any) (any, error) {
 	if pod, ok := obj.(*v1.Pod); ok {
 		pod.ManagedFields = nil // as the transform that this one replaces does
-		if !slices.ContainsFunc(s.Config.Profiles, func(p config.KubeSchedulerProfile) bool { return p.SchedulerName == pod.Spec.SchedulerName }) {
+		name := pod.Spec.SchedulerName
+		served := slices.ContainsFunc(s.Config.Profiles, func(p config.KubeSchedulerProfile) bool { return p.SchedulerName == name })
+		if !served && (s.Catches == nil || s.Catches(name)) {
 			pod.Spec.SchedulerName = s.CatchAll
 		}
 	}

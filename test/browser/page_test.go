@@ -265,4 +265,7 @@ func (c chromium) testCommand(t *testing.T) {
 	assert.Equal(t, 36, p.count(left+".card .pod.bound"))
 	assert.Equal(t, 3, p.count(left+".card.barred"))
 	assert.Contains(t, strings.Join(p.texts(".pending"+right+".entry"), "\n"), "web 6 pending")
+	assert.Contains(t, p.text(left+".scores"), "12 lost")
+	assert.Contains(t, strings.Join(p.texts(".lost-pods"+left+".entry"), "\n"), "web 6 pods to a node's loss")
+	assert.Equal(t, []string{"down", "down", "down"}, p.texts(left+".card.barred .tag.alarm"))
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/kubectl/pkg/cmd/annotate"
+	"k8s.io/kubectl/pkg/cmd/clusterinfo"
 	"k8s.io/kubectl/pkg/cmd/create"
 	kubectldelete "k8s.io/kubectl/pkg/cmd/delete"
 	"k8s.io/kubectl/pkg/cmd/drain"
@@ -34,6 +35,7 @@ func init() {
 	f, streams := cmdutil.NewFactory(flags), genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr}
 	root := &cobra.Command{Use: "kubectl", SilenceUsage: true}
 	flags.AddFlags(root.PersistentFlags())
+	root.AddCommand(clusterinfo.NewCmdClusterInfo(f, streams))
 	root.AddCommand(
 		create.NewCmdCreate(f, streams), kubectldelete.NewCmdDelete(f, streams), drain.NewCmdDrain(f, streams), drain.NewCmdUncordon(f, streams),
 		get.NewCmdGet("kubectl", f, streams), label.NewCmdLabel(f, streams), patch.NewCmdPatch(f, streams), replace.NewCmdReplace(f, streams),

@@ -107,8 +107,12 @@ func (c cli) testSnapshotsStayPut(t *testing.T) {
 			first := simulateFile(t, "first.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: first}}")
 			run := c.keep(t, func(client kubernetes.Interface) { assert.Equal(t, places, simulatePlaces(t, client)) }, first, path)
 			summary := stepSummaries(run)[1]
-			for _, workload := range []string{"agent 3/0/0", "etcd-a 1/0/0", "api 2/0/0", "db 2/0/0", "kafka 1/0/0", "report-1 1/0/0", "web 3/0/0"} {
+			for _, workload := range []string{"agent 2/0/0", "etcd-a 1/0/0", "api 2/0/0", "db 2/0/0", "kafka 1/0/0", "report-1 1/0/0", "web 2/0/0"} {
 				assert.Contains(t, summary, workload)
+			}
+			for _, name := range []string{"agent", "web"} {
+				workload := reportWorkload(t, run.Steps[1], name)
+				assert.Equal(t, [2]int{1, 0}, [2]int{workload.Stranded, workload.Lost}, "%s has a pod on the node that was not ready", name)
 			}
 			notes := strings.Join(run.Steps[1].Notes, "\n")
 			for _, note := range []string{"1 PriorityClass", "2 finished pod(s), 1 terminating pod(s)", "workload: shop/api", "take no more: c", "1 CronJob, 1 Secret"} {
@@ -138,7 +142,7 @@ func (c cli) testWhatIfs(t *testing.T) {
 			}, path, simulateWhatIfs)
 			steps := stepSummaries(run)
 			for i, want := range [][]string{
-				1: {"db 1/1/0", "web 3/0/0", "report-1 1/0/0"},
+				1: {"db 1/1/0", "web 2/0/0", "report-1 1/0/0"}, // The third of web is stranded on c.
 				2: {"db 2/0/0", "agent 5/0/0"},
 				3: {"db 3/0/0", "web 5/0/0"},
 				4: {"db 3/0/0", "web 5/0/0", "api 2/0/0"},

@@ -91,6 +91,11 @@ func TestCLI(t *testing.T) {
 	t.Run("what-ifs on a snapshot", binary.testWhatIfs)
 	t.Run("replace", binary.testReplace)
 	t.Run("from a cluster", binary.testFromCluster)
+	t.Run("dumps", binary.testDumps)
+	t.Run("nothing found", binary.testNothingFound)
+	t.Run("losses", binary.testLosses)
+	t.Run("the same config for stock", binary.testSameConfig)
+	t.Run("scheduler names in a kept cluster", binary.testKeptSchedulerNames)
 	t.Run("volumes", binary.testVolumes)
 	t.Run("two configs", binary.testTwoConfigs)
 	t.Run("timeout", binary.testTimeout)
@@ -137,6 +142,7 @@ func (c cli) testErrors(t *testing.T) {
 		{"unknown format", "simulate -o xml -", "", `--output is "xml"`},
 		{"no step", "simulate", "", "no step given"},
 		{"a cluster's flag alone", "simulate --context prod -", "", "--context has no effect without --from-cluster"},
+		{"the same config for nobody", "simulate --same-config -", "", "--same-config has no effect without --compare"},
 		{"three configs", "simulate --config a --config b --config c -", "", "--config is given 3 times"},
 		{"missing config", "simulate --config gone.yaml -", "", "gone.yaml: no such file or directory"},
 		{"missing file", "simulate gone.yaml", "", "gone.yaml: no such file or directory"},

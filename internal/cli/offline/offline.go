@@ -72,7 +72,7 @@ func New(ctx context.Context, cluster *snapshot.Cluster, cfg *config.KubeSchedul
 		scheduler.WithProfiles(cfg.Profiles...),
 		scheduler.WithFrameworkOutOfTreeRegistry(plugins.Registry()),
 		scheduler.WithParallelism(cfg.Parallelism),
-		scheduler.WithExtenders(withoutEndpoints(cfg.Extenders)...),
+		scheduler.WithExtenders(WithoutEndpoints(cfg.Extenders)...),
 	)
 	if err != nil {
 		return nil, fmt.Errorf("building the scheduler's profiles: %w", err)
@@ -120,9 +120,9 @@ func withStockProfile(cfg *config.KubeSchedulerConfiguration) (*config.KubeSched
 	return cfg, nil
 }
 
-// withoutEndpoints returns extenders that are never called. They keep their managed resources, which
+// WithoutEndpoints returns extenders that are never called. They keep their managed resources, which
 // NodeResourcesFit may have to ignore.
-func withoutEndpoints(extenders []config.Extender) []config.Extender {
+func WithoutEndpoints(extenders []config.Extender) []config.Extender {
 	var kept []config.Extender
 	for _, extender := range extenders {
 		kept = append(kept, config.Extender{ManagedResources: extender.ManagedResources})

@@ -24,6 +24,7 @@ const (
 type batch []scenario.Change
 
 func (c *cluster) runBatch(ctx context.Context, b batch) (notes []string, err error) {
+	before := c.view.pods.list()
 	switch b[0].Action {
 	case scenario.Drain:
 		return c.drain(ctx, b)
@@ -38,7 +39,7 @@ func (c *cluster) runBatch(ctx context.Context, b batch) (notes []string, err er
 		err = c.settle(ctx)
 	}
 	if err == nil && (b[0].Action == scenario.Apply || b[0].Action == scenario.Patch) {
-		notes, err = c.vacateLostNodes(ctx, b)
+		notes, err = c.vacateLostNodes(ctx, b, before)
 	}
 	if err != nil {
 		return nil, err

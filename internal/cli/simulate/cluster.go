@@ -2,17 +2,14 @@ package simulate
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
-	"time"
+	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/transport"
-	"k8s.io/klog/v2"
 
 	"evenkeel.dev/evenkeel/internal/cli/adopt"
 	"evenkeel.dev/evenkeel/internal/cli/scenario"
@@ -20,9 +17,6 @@ import (
 	"evenkeel.dev/evenkeel/internal/controlplane"
 	"evenkeel.dev/evenkeel/internal/controlplane/kubelet"
 )
-
-// housekeepingPeriod is how often housekeeping runs under --keep.
-const housekeepingPeriod = 250 * time.Millisecond
 
 // cluster is a running control plane with one scheduler under test.
 type cluster struct {
@@ -38,6 +32,11 @@ type cluster struct {
 	// everCordoned has the nodes whose spec.unschedulable has been true. A node that was only given the cordon's
 	// taint is not among them, and keeps that taint.
 	everCordoned sets.Set[types.UID]
+
+	// stranded has the pods that were on a node that is down at the end of the last step.
+	stranded sets.Set[types.UID]
+	// keptNames is set once the cluster is kept. It has the scheduler names that the steps left in use.
+	keptNames atomic.Pointer[sets.Set[string]]
 
 	// measured has the usage from the snapshots so far.
 	measured scenario.Usage
@@ -106,12 +105,13 @@ func (c *cluster) startComponents(ctx context.Context) error {
 	if c.starts, err = watchStarts(controllers.Informers, c.options.StartupDelay); err != nil {
 		return err
 	}
-	kubelets, err := kubelet.Start(ctx, c.client, controllers.Informers, kubelet.Hold{StartupDelay: c.options.StartupDelay})
+	hold := kubelet.Hold{StartupDelay: c.options.StartupDelay, Overlooked: c.scheduler.extenderResources()}
+	kubelets, err := kubelet.Start(ctx, c.client, controllers.Informers, hold)
 	if err != nil {
 		return err
 	}
 	spec := c.scheduler.Spec
-	spec.CatchAll, spec.SeeNode = c.scheduler.mainProfile().SchedulerName, ageLostNode
+	spec.CatchAll, spec.Catches, spec.SeeNode = c.scheduler.mainProfile(), c.standsInFor, ageLostNode
 	spec.Observe, spec.DropEvents = c.view.onEvent, c.options.Keep == nil
 	spec.Attach = c.withUsage(spec.Attach)
 	if c.running, err = controlplane.StartScheduler(ctx, config, spec); err != nil {
@@ -123,21 +123,4 @@ func (c *cluster) startComponents(ctx context.Context) error {
 		controllers.Stop()
 	}
 	return nil
-}
-
-// keep calls use, and until it returns does the housekeeping and ends new hooks in the background.
-func (c *cluster) keep(ctx context.Context, use func() error) error {
-	ctx, cancel := context.WithCancel(ctx)
-	reported := c.view.jobsAndPods()
-	var housekeeping sync.WaitGroup
-	housekeeping.Go(func() {
-		wait.UntilWithContext(ctx, func(ctx context.Context) {
-			if err := errors.Join(c.housekeep(ctx), c.finishHooks(ctx, reported)); err != nil {
-				klog.FromContext(ctx).Error(err, "Housekeeping failed, and will be tried again")
-			}
-		}, housekeepingPeriod)
-	})
-	defer housekeeping.Wait()
-	defer cancel()
-	return use()
 }

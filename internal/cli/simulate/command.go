@@ -36,7 +36,8 @@ A STEP is a file of YAML or JSON manifests, or - for standard input. A folder
 stands for its files in name order, each a step. A step is applied as kubectl
 apply would, and the cluster runs until it is quiet. Every pod goes to the
 scheduler under test. The output of kubectl get -A -o yaml is a step too: its
-running pods stay where they are. A workload with only spec.replicas is scaled.
+running pods stay where they are. So is a kubectl cluster-info dump, or the folder
+of a support bundle. A workload with only spec.replicas is scaled.
 
 Annotations:
   evenkeel.dev/action: ACTION   on any object: delete, patch
@@ -48,7 +49,7 @@ Annotations:
   evenkeel.dev/selector: k=v    on a Node: act on the nodes with these labels
 
 Limits: %d nodes, %d pods, %d MiB a file.
-Exit status: 0 when done, 1 for --fail-on-pending, 2 for bad input or an error.`
+Exit status: 0 when done, 1 for a --fail-on flag, 2 for bad input or an error.`
 
 const examples = `  evenkeel simulate --compare examples/tainted-masters
   evenkeel simulate --from-cluster --replace --compare -o html > report.html
@@ -62,8 +63,9 @@ var writers = map[string]func(io.Writer, report.Report) error{
 }
 
 type commandFlags struct {
-	compare, fromCluster, replace, failOnPending, keep bool
+	compare, sameConfig, fromCluster, replace, keep bool
 
+	failOn                failOn
 	configs               []string
 	output                string
 	timeout, startupDelay time.Duration
@@ -84,10 +86,11 @@ func NewCommand() *cobra.Command {
 	flags.SortFlags = false // kubectl's many flags come last.
 	flags.BoolVar(&f.compare, "compare", false, "also run the stock scheduler")
 	flags.StringArrayVar(&f.configs, "config", nil, "a scheduler config, the chart's values or its ConfigMap; give two to compare them")
+	flags.BoolVar(&f.sameConfig, "same-config", false, "with --compare, give the stock scheduler the first --config too, less Evenkeel's plugins")
 	flags.BoolVar(&f.fromCluster, "from-cluster", false, "start from a copy of the cluster that kubectl would use")
 	flags.BoolVar(&f.replace, "replace", false, "place the movable pods of the cluster or snapshot afresh")
 	flags.StringVarP(&f.output, "output", "o", "table", "output format: "+formats())
-	flags.BoolVar(&f.failOnPending, "fail-on-pending", false, "exit with status 1 if pods are pending under Evenkeel after the last step")
+	f.failOn.addFlags(flags)
 	flags.DurationVar(&f.startupDelay, "startup-delay", 0, "how long a bound pod takes to get ready")
 	flags.DurationVar(&f.timeout, "timeout", 10*time.Minute, "how long one step may take to go quiet")
 	flags.BoolVar(&f.keep, "keep", false, "leave the cluster running until Ctrl-C, and print a kubeconfig for kubectl")
@@ -110,6 +113,8 @@ func (f *commandFlags) check(cmd *cobra.Command, args []string) error {
 		return fmt.Errorf("--config is given %d times; give one, or two to compare", len(f.configs))
 	case slices.Contains(f.configs, ""):
 		return errors.New("--config is empty; it must name a file")
+	case f.sameConfig && !f.compare:
+		return errors.New("--same-config has no effect without --compare")
 	case !f.fromCluster && f.kube.Given() != "":
 		return fmt.Errorf("%s has no effect without --from-cluster", f.kube.Given())
 	case !f.fromCluster && len(args) == 0:
@@ -175,11 +180,12 @@ func (f *commandFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	return f.checkPending(result)
+	// The stock scheduler runs only for comparison, and does not count.
+	return f.failOn.check(result.Runs[:max(len(f.configs), 1)])
 }
 
 func (f *commandFlags) load(cmd *cobra.Command, args []string, status *output.StatusLine) ([]scenario.Step, error) {
-	options := scenario.Options{Namespace: *f.kube.Namespace, Replace: f.replace}
+	options := scenario.Options{Namespace: *f.kube.Namespace, Replace: f.replace, AllowEmpty: f.keep}
 	if f.fromCluster {
 		options.ReadCluster = func(kinds ...snapshot.Kind) (*snapshot.Cluster, error) {
 			config, err := f.kube.RESTConfig()
@@ -223,6 +229,9 @@ func (f *commandFlags) schedulers() ([]Scheduler, error) {
 		return schedulers, nil
 	}
 	stock, err := Stock()
+	if f.sameConfig {
+		stock, err = stockLike(schedulers[0])
+	}
 	return append(schedulers, stock), err
 }
 
@@ -235,23 +244,6 @@ func configNames(a, b string) []string {
 		return []string{a, b}
 	}
 	return []string{filepath.Base(a), filepath.Base(b) + " (again)"}
-}
-
-// checkPending carries out --fail-on-pending. The stock scheduler runs only for comparison, and does not count.
-func (f *commandFlags) checkPending(result report.Report) error {
-	if !f.failOnPending {
-		return nil
-	}
-	var found []string
-	for i, pods := range result.Pending()[:max(len(f.configs), 1)] {
-		if pods > 0 {
-			found = append(found, fmt.Sprintf("%d pod(s) are pending under %s", pods, result.Runs[i].Scheduler))
-		}
-	}
-	if len(found) == 0 {
-		return nil
-	}
-	return output.UnmetError(strings.Join(found, ", and ") + " after the last step")
 }
 
 // offerCluster writes a kubeconfig, and removes it once ctx ends.

@@ -46,6 +46,9 @@ func (c *cluster) drain(ctx context.Context, nodes batch) (notes []string, err e
 			return nil, err
 		}
 		if len(refused) == len(pods) || len(refused) == 0 {
+			for _, pod := range refused {
+				c.view.undrained.add(pod, c.view.workloadOf(pod))
+			}
 			for _, what := range slices.Sorted(maps.Keys(refusals)) {
 				notes = append(notes, fmt.Sprintf("the drain left %d pod(s) of %s", refusals[what], what))
 			}
@@ -68,6 +71,9 @@ func (c *cluster) evict(ctx context.Context, pod *v1.Pod) error {
 	// The typed client would sleep and retry when a budget refuses.
 	err := c.client.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).
 		SubResource("eviction").Body(eviction).MaxRetries(0).Do(ctx).Error()
+	if err == nil {
+		c.view.noteLost(pod)
+	}
 	if apierrors.IsNotFound(err) {
 		return nil
 	}

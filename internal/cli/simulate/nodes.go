@@ -79,8 +79,8 @@ func ageLostNode(node *v1.Node) {
 }
 
 // vacateLostNodes deletes the pods of the nodes that b has marked as down, without waiting the five minutes for
-// which pods tolerate that.
-func (c *cluster) vacateLostNodes(ctx context.Context, b batch) ([]string, error) {
+// which pods tolerate that. before has the pods from before b.
+func (c *cluster) vacateLostNodes(ctx context.Context, b batch, before []*v1.Pod) ([]string, error) {
 	lost := map[string]v1.Taint{}
 	for _, change := range b {
 		if !scenario.IsNode(change.Unstructured) {
@@ -96,6 +96,12 @@ func (c *cluster) vacateLostNodes(ctx context.Context, b batch) ([]string, error
 	}
 	if len(lost) == 0 {
 		return nil, nil
+	}
+	// A pod that tolerates the outage for ever, as a DaemonSet's does, is not deleted. It has stopped all the same.
+	for _, pod := range before {
+		if _, isLost := lost[pod.Spec.NodeName]; isLost {
+			c.view.noteLost(pod)
+		}
 	}
 	leaving := slices.DeleteFunc(c.view.pods.list(), func(pod *v1.Pod) bool {
 		taint, isLost := lost[pod.Spec.NodeName]

@@ -8,8 +8,11 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
+	"evenkeel.dev/evenkeel/internal/cli/adopt"
 	"evenkeel.dev/evenkeel/internal/cli/simulate/report"
 	"evenkeel.dev/evenkeel/internal/cli/snapshot"
 	"evenkeel.dev/evenkeel/internal/placement/harm"
@@ -42,7 +45,7 @@ func declare[T metav1.Object](t workloadOutcomes, kind string, s store[T]) {
 	}
 }
 
-// outcome describes a quiet cluster, and the victims since the last call.
+// outcome describes a quiet cluster, and the victims and losses since the last call.
 func (c *cluster) outcome(ctx context.Context) (report.Step, error) {
 	v := c.view
 	nodes, pods := v.nodes.list(), v.pods.list()
@@ -52,7 +55,9 @@ func (c *cluster) outcome(ctx context.Context) (report.Step, error) {
 		return report.Step{}, err
 	}
 
-	t, podsOn := v.countPods(pods)
+	t, podsOn, stranded := v.countPods(pods)
+	c.countLosses(t)
+	c.stranded = stranded
 	step := report.Step{Workloads: []report.Workload{}, Nodes: []report.Node{}, Victims: v.victims.take()}
 	for _, victim := range step.Victims {
 		workload := t.of(victim.Workload)
@@ -68,15 +73,16 @@ func (c *cluster) outcome(ctx context.Context) (report.Step, error) {
 		}
 		step.Workloads = append(step.Workloads, workload)
 	}
+	capOf := c.scheduler.capsOf(pods)
 	for _, node := range nodes {
-		step.Nodes = append(step.Nodes, describeNode(node, c.scheduler.Cap(node), podsOn[node.Name]))
+		step.Nodes = append(step.Nodes, describeNode(node, capOf(node), podsOn[node.Name]))
 	}
 	return step, nil
 }
 
-// countPods counts the active pods by workload, and by node and workload.
-func (v *view) countPods(pods []*v1.Pod) (workloadOutcomes, map[string]podCounts) {
-	t := workloadOutcomes{}
+// countPods counts the active pods by workload, and by node and workload. It also returns those on nodes that are down.
+func (v *view) countPods(pods []*v1.Pod) (t workloadOutcomes, podsOn map[string]podCounts, stranded sets.Set[types.UID]) {
+	t, podsOn, stranded = workloadOutcomes{}, map[string]podCounts{}, sets.New[types.UID]()
 	declare(t, "Deployment", v.deployments)
 	declare(t, "ReplicaSet", v.replicaSets)
 	declare(t, "ReplicationController", v.controllers)
@@ -84,7 +90,6 @@ func (v *view) countPods(pods []*v1.Pod) (workloadOutcomes, map[string]podCounts
 	declare(t, "DaemonSet", v.daemonSets)
 	declare(t, "Job", v.jobs)
 
-	podsOn := map[string]podCounts{}
 	for _, pod := range pods {
 		if !snapshot.IsActive(pod) {
 			continue
@@ -99,14 +104,21 @@ func (v *view) countPods(pods []*v1.Pod) (workloadOutcomes, map[string]podCounts
 			workload.reasons[pendingReason(pod)]++
 			continue
 		}
+		if known, exists := v.nodes.get("", node); exists && isDown(known) {
+			workload.Stranded++
+			stranded.Insert(pod.UID)
+			continue
+		}
 		if podsOn[node] == nil {
 			podsOn[node] = podCounts{}
 		}
 		workload.Bound++
 		podsOn[node][workload.WorkloadID]++
 	}
-	return t, podsOn
+	return t, podsOn, stranded
 }
+
+func isDown(node *v1.Node) bool { return adopt.OutageKey(node) != "" }
 
 func (t *workloadOutcome) workload() report.Workload {
 	w := t.Workload
@@ -127,7 +139,7 @@ func describeNode(node *v1.Node, podCap int, pods podCounts) report.Node {
 	described := report.Node{
 		Name: node.Name, Cap: podCap, Workloads: pods.sorted(),
 		Zone:     cmp.Or(node.Labels[v1.LabelTopologyZone], node.Labels[v1.LabelFailureDomainBetaZone]),
-		Cordoned: node.Spec.Unschedulable,
+		Cordoned: node.Spec.Unschedulable, Down: isDown(node),
 	}
 	for _, n := range pods {
 		described.Pods += n

@@ -8,7 +8,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 	appslisters "k8s.io/client-go/listers/apps/v1"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
@@ -19,34 +18,31 @@ import (
 
 	"evenkeel.dev/evenkeel/internal/cli/simulate/report"
 	"evenkeel.dev/evenkeel/internal/placement/skew"
-	"evenkeel.dev/evenkeel/internal/scheduler/pluginset"
-	"evenkeel.dev/evenkeel/pkg/plugins/spread"
 )
 
 // skewMeter measures by the spread plugin's rule whichever scheduler ran, so that runs can be compared.
 type skewMeter struct {
-	meter    *skew.Meter
-	settings skew.Settings
+	meter     *skew.Meter
+	scheduler Scheduler
 }
 
-func (c *cluster) newSkewMeter(ctx context.Context, nodes []*v1.Node, pods []*v1.Pod) (skewMeter, error) {
-	args, faults := spread.ParseArgs(pluginset.Args(c.scheduler.mainProfile(), spread.Name), field.NewPath(spread.Name))
-	if len(faults) > 0 {
-		return skewMeter{}, faults.ToAggregate()
-	}
-	m := skewMeter{meter: skew.NewMeter(nodes, pods), settings: skew.Settings{PerRevision: args.PerRevision, DefaultConstraints: args.DefaultConstraints}}
+func (c *cluster) newSkewMeter(ctx context.Context, nodes []*v1.Node, pods []*v1.Pod) (m skewMeter, err error) {
+	m = skewMeter{meter: skew.NewMeter(nodes, pods), scheduler: c.scheduler}
 	m.meter.Rollouts.ReplicaSets = appslisters.NewReplicaSetLister(c.view.replicaSets.Indexer)
 	m.meter.Rollouts.Deployments = appslisters.NewDeploymentLister(c.view.deployments.Indexer)
-	var err error
-	if args.DefaultingType == config.ListDefaulting {
-		m.meter.DefaultSelector, err = c.defaultSelector(ctx)
+	for _, args := range c.scheduler.spreadArgs {
+		if args.DefaultingType == config.ListDefaulting {
+			m.meter.DefaultSelector, err = c.defaultSelector(ctx)
+			break
+		}
 	}
 	return m, err
 }
 
 // measure returns the skew of the workload that pod stands for.
 func (m skewMeter) measure(pod *v1.Pod) []report.Spread {
-	skews, err := m.meter.Measure(pod, m.settings)
+	args := m.scheduler.spreadArgs[m.scheduler.profileOf(pod)]
+	skews, err := m.meter.Measure(pod, skew.Settings{PerRevision: args.PerRevision, DefaultConstraints: args.DefaultConstraints})
 	if err != nil {
 		// The scheduler cannot read the pod's selectors either, and its reason for the pod says so.
 		klog.Background().Error(err, "Cannot measure the skew", "pod", klog.KObj(pod))

@@ -17,7 +17,7 @@ import (
 // reasonPreempted is the reason of the scheduler's event about a victim.
 const reasonPreempted = "Preempted"
 
-// victims collects the pods lost to preemption. A pod's deletion shows that it was preempted, and the
+// victims collects the preempted pods. A pod's deletion shows that it was preempted, and the
 // scheduler's event names the preemptor. The two come in either order. The zero value is empty.
 type victims struct {
 	mu   sync.Mutex

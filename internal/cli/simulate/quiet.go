@@ -134,10 +134,12 @@ func (c *cluster) removeOrphans(ctx context.Context) error {
 	}))
 }
 
+// deletePods deletes the pods of nodes that are down or gone.
 func (c *cluster) deletePods(ctx context.Context, pods []*v1.Pod) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelWrites)
 	for _, pod := range pods {
+		c.view.noteLost(pod)
 		group.Go(func() error {
 			c.view.changes.Add(1)
 			options := metav1.NewPreconditionDeleteOptions(string(pod.UID))

@@ -52,7 +52,9 @@ type view struct {
 	changes atomic.Int64
 
 	victims victims
-	recent  recentPods
+	// lost has the pods that a node, a taint or a drain took in this step, and undrained those that a drain had to leave.
+	lost, undrained podSet
+	recent          recentPods
 }
 
 // newView watches the informers of a factory that the controllers have started.
@@ -96,6 +98,7 @@ func (v *view) onDelete(obj any) {
 	}
 	if pod, ok := obj.(*v1.Pod); ok {
 		v.noteDeleted(pod)
+		v.noteTaintEviction(pod)
 	}
 }
 

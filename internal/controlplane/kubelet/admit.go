@@ -3,6 +3,7 @@ package kubelet
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,14 +25,14 @@ func (k *Kubelet) admit(ctx context.Context, pod *v1.Pod, node *v1.Node) (bool, 
 		return true, nil
 	}
 	others, err := k.podsAhead(pod)
-	if err != nil || lacking(pod, others, node) == nil {
+	if err != nil || k.lacking(pod, others, node) == nil {
 		return err == nil, err
 	}
 	// The scheduler may have seen the node grow before this informer did.
 	if node, err = k.client.CoreV1().Nodes().Get(ctx, node.Name, metav1.GetOptions{}); err != nil {
 		return false, err
 	}
-	lack := lacking(pod, others, node)
+	lack := k.lacking(pod, others, node)
 	if lack == nil {
 		return true, nil
 	}
@@ -58,11 +59,11 @@ func (k *Kubelet) podsAhead(pod *v1.Pod) ([]*v1.Pod, error) {
 }
 
 // lacking returns the first resource of which node has too little for pod, or nil. A kubelet overlooks one that its node does not list.
-func lacking(pod *v1.Pod, others []*v1.Pod, node *v1.Node) *noderesources.InsufficientResource {
+func (k *Kubelet) lacking(pod *v1.Pod, others []*v1.Pod, node *v1.Node) *noderesources.InsufficientResource {
 	info := framework.NewNodeInfo(others...)
 	info.SetNode(node)
 	for _, lack := range noderesources.Fits(pod, info, nil, noderesources.ResourceRequestsOptions{EnablePodLevelResources: true}) {
-		if _, listed := node.Status.Allocatable[lack.ResourceName]; listed {
+		if _, listed := node.Status.Allocatable[lack.ResourceName]; listed && !slices.Contains(k.hold.Load().Overlooked, lack.ResourceName) {
 			return &lack
 		}
 	}

@@ -36,6 +36,8 @@ type Hold struct {
 	Stopping func(*v1.Pod) bool
 	// StartupDelay is how long every other bound pod stays Pending.
 	StartupDelay time.Duration
+	// Overlooked has the resources for lack of which no pod is rejected.
+	Overlooked []v1.ResourceName
 }
 
 // All selects every pod.

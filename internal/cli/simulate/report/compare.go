@@ -30,9 +30,12 @@ type row struct {
 const (
 	measurePending   = "pending"
 	measurePreempted = "preempted"
+	measureLost      = "lost"
+	measureUndrained = "undrained"
 	measureBound     = "bound"
 	measureSkew      = "skew"
 	measureOverCap   = "nodesOverCap"
+	measureNodesUsed = "nodesUsed"
 	measureBusiest   = "busiestNodePercent"
 )
 
@@ -40,7 +43,7 @@ const (
 // within maxSkew, since a scheduler breaks ties by chance.
 type difference struct {
 	Step string `json:"step"`
-	// Workload is unset for measureOverCap and measureBusiest.
+	// Workload is unset for a measure of nodes.
 	Workload    WorkloadID `json:"workload,omitzero"`
 	Measure     string     `json:"measure"`
 	TopologyKey string     `json:"topologyKey,omitempty"`
@@ -73,10 +76,16 @@ func compare(report Report) []comparison {
 		if d := (difference{Step: s.name, Measure: measureBusiest, Values: each(s.runs, busiest)}); d.size() > 0 && slices.Max(d.Values) > BusyPercent {
 			s.differences = append(s.differences, d)
 		}
+		// Ties alone can leave a few more nodes empty, so the runs must be over a tenth apart.
+		if d := (difference{Step: s.name, Measure: measureNodesUsed, Values: each(s.runs, nodesUsed)}); 10*d.size() > slices.Min(d.Values) {
+			s.differences = append(s.differences, d)
+		}
 		slices.SortStableFunc(s.differences, byImportance)
 	}
 	return steps
 }
+
+func nodesUsed(step Step) int { return countFunc(step.Nodes, Node.inUse) }
 
 // busiest returns the highest usage of CPU or memory on any node, in percent.
 func busiest(step Step) (percent int) {
@@ -111,6 +120,8 @@ func (r row) differences(step string) []difference {
 	}
 	note(difference{Measure: measurePending}, func(w Workload) int { return w.Pending })
 	note(difference{Measure: measurePreempted}, func(w Workload) int { return w.Preempted })
+	note(difference{Measure: measureLost}, func(w Workload) int { return w.Lost })
+	note(difference{Measure: measureUndrained}, func(w Workload) int { return w.Undrained })
 	// If the runs have the same number of pods in all, a difference in bound pods only repeats the one in
 	// pending pods.
 	if totals := each(r.cells, func(w Workload) int { return w.Bound + w.Pending }); slices.Min(totals) != slices.Max(totals) {
@@ -170,20 +181,29 @@ func (r row) isPlaceholder() bool {
 }
 
 func (w Workload) troubled() bool {
-	return w.Pending+w.Preempted > 0 || slices.ContainsFunc(w.Spread, Spread.exceeded)
+	return w.Pending+w.Preempted+w.Lost+w.Stranded+w.Undrained > 0 || slices.ContainsFunc(w.Spread, Spread.exceeded)
 }
 
 func (d difference) size() int { return slices.Max(d.Values) - slices.Min(d.Values) }
 
-// byImportance puts the largest first, and placeholders, which are there to be lost, last.
+// isEvent reports whether the measure counts what happened during the step, and not a state that lasts.
+func (d difference) isEvent() bool {
+	return d.Measure == measurePreempted || d.Measure == measureLost || d.Measure == measureUndrained
+}
+
+// byImportance puts the largest first. The nodes in use, which harm no pod, come after the rest, and placeholders,
+// which are there to be lost, last.
 func byImportance(a, b difference) int {
-	switch {
-	case a.placeholder == b.placeholder:
-		return cmp.Compare(b.size(), a.size())
-	case a.placeholder:
-		return 1
+	rank := func(d difference) int {
+		switch {
+		case d.placeholder:
+			return 2
+		case d.Measure == measureNodesUsed:
+			return 1
+		}
+		return 0
 	}
-	return -1
+	return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(b.size(), a.size()))
 }
 
 // sentence reads "web has 0 pending under evenkeel, 32 under stock".
@@ -195,6 +215,8 @@ func (d difference) sentence(schedulers []string, names labels) string {
 	switch d.Measure {
 	case measureOverCap:
 		return "nodes over their cap: " + strings.Join(parts, ", ")
+	case measureNodesUsed:
+		return "nodes in use: " + strings.Join(parts, ", ")
 	case measureBusiest:
 		return "percent used of the busiest node: " + strings.Join(parts, ", ")
 	case measureSkew:

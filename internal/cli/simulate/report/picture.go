@@ -49,6 +49,9 @@ type pictureCell struct {
 	Bound     int      `json:"bound"`
 	Pending   int      `json:"pending"`
 	Preempted int      `json:"preempted"`
+	Lost      int      `json:"lost"`
+	Stranded  int      `json:"stranded"`
+	Undrained int      `json:"undrained"`
 	Reasons   []string `json:"reasons,omitempty"`
 	// By holds pairs of a workload and the pods lost to it.
 	By    [][2]int      `json:"by,omitempty"`
@@ -67,11 +70,12 @@ type pictureNode struct {
 	Pods     int      `json:"pods"`
 	Cap      int      `json:"cap"`
 	Cordoned bool     `json:"cordoned,omitempty"`
+	Down     bool     `json:"down,omitempty"`
 	Taints   []string `json:"taints,omitempty"`
 	Starting int      `json:"starting,omitempty"`
-	// Held and Lost hold pairs of a workload and its pods that are here, or were preempted here.
-	Held [][2]int `json:"held,omitempty"`
-	Lost [][2]int `json:"lost,omitempty"`
+	// Held and Victims hold pairs of a workload and its pods that are here, or were preempted here.
+	Held    [][2]int `json:"held,omitempty"`
+	Victims [][2]int `json:"victims,omitempty"`
 }
 
 // painter turns steps into their part of the picture.
@@ -130,7 +134,7 @@ func (p painter) step(s comparison) pictureStep {
 
 func (p painter) cell(w Workload) pictureCell {
 	return pictureCell{
-		Bound: w.Bound, Pending: w.Pending, Preempted: w.Preempted,
+		Bound: w.Bound, Pending: w.Pending, Preempted: w.Preempted, Lost: w.Lost, Stranded: w.Stranded, Undrained: w.Undrained,
 		Reasons: each(shortReasons(w), output.Printable),
 		By:      each(w.PreemptedBy, p.pair),
 		Skews: each(w.Spread, func(s Spread) pictureSkew {
@@ -140,21 +144,21 @@ func (p painter) cell(w Workload) pictureCell {
 }
 
 func (p painter) nodes(step Step) []pictureNode {
-	lost := map[string]map[int]int{}
+	victims := map[string]map[int]int{}
 	for _, victim := range step.Victims {
-		if lost[victim.Node] == nil {
-			lost[victim.Node] = map[int]int{}
+		if victims[victim.Node] == nil {
+			victims[victim.Node] = map[int]int{}
 		}
-		lost[victim.Node][p.index[victim.Workload]]++
+		victims[victim.Node][p.index[victim.Workload]]++
 	}
 	return each(step.Nodes, func(n Node) pictureNode {
 		node := pictureNode{
 			Name: output.Printable(n.Name), Zone: output.Printable(n.Zone), Pods: n.Pods, Cap: n.Cap, Starting: n.PeakStarting,
-			Cordoned: n.Cordoned, Taints: each(n.Taints, output.Printable), Held: each(n.Workloads, p.pair),
+			Cordoned: n.Cordoned, Down: n.Down, Taints: each(n.Taints, output.Printable), Held: each(n.Workloads, p.pair),
 		}
 		slices.SortFunc(node.Held, func(a, b [2]int) int { return cmp.Compare(a[0], b[0]) })
-		for _, workload := range slices.Sorted(maps.Keys(lost[n.Name])) {
-			node.Lost = append(node.Lost, [2]int{workload, lost[n.Name][workload]})
+		for _, workload := range slices.Sorted(maps.Keys(victims[n.Name])) {
+			node.Victims = append(node.Victims, [2]int{workload, victims[n.Name][workload]})
 		}
 		return node
 	})

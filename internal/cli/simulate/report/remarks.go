@@ -30,7 +30,7 @@ func headlines(schedulers []string, steps []comparison, names labels) []string {
 		said := map[string]bool{}
 		for _, d := range s.differences {
 			sentence := d.sentence(schedulers, names)
-			if !known[sentence] || d.Measure == measurePreempted {
+			if !known[sentence] || d.isEvent() {
 				fresh = append(fresh, d)
 			}
 			said[sentence] = true

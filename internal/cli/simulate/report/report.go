@@ -4,6 +4,7 @@ package report
 import (
 	"cmp"
 	"io"
+	"slices"
 
 	"evenkeel.dev/evenkeel/internal/cli/output"
 )
@@ -25,6 +26,18 @@ func (r Report) Pending() []int {
 		}
 	}
 	return pending
+}
+
+// Total returns, for each run, the sum of a count over the workloads of all steps.
+func (r Report) Total(count func(Workload) int) []int {
+	return each(r.Runs, func(run Run) (total int) {
+		for _, step := range run.Steps {
+			for _, workload := range step.Workloads {
+				total += count(workload)
+			}
+		}
+		return total
+	})
 }
 
 // Run is the outcome of each step under one scheduler.
@@ -59,17 +72,24 @@ func (id WorkloadID) Compare(other WorkloadID) int {
 // Workload counts a workload's pods.
 type Workload struct {
 	WorkloadID
+	// Bound counts the pods on nodes that are up.
 	Bound   int `json:"bound"`
 	Pending int `json:"pending"`
 	// Preempted counts the pods lost to preemption during this step.
 	Preempted int `json:"preempted"`
+	// Lost counts the pods that a failed or deleted node, a taint or a drain took during this step.
+	Lost int `json:"lost"`
+	// Stranded counts the pods that stay on nodes that are down.
+	Stranded int `json:"stranded,omitempty"`
+	// Undrained counts the pods that a drain could not evict during this step.
+	Undrained int `json:"undrained,omitempty"`
 	// Placeholder says that its pods only hold room for others.
 	Placeholder bool `json:"placeholder,omitempty"`
 	// Reason is the scheduler's commonest message about the pending pods.
 	Reason string `json:"reason,omitempty"`
 	// Reasons has all such messages, the commonest first.
 	Reasons []Reason `json:"reasons,omitempty"`
-	// PreemptedBy counts the lost pods by the workload that took their room, the largest share first.
+	// PreemptedBy counts the preempted pods by the workload that took their room, the largest share first.
 	PreemptedBy []PodCount `json:"preemptedBy,omitempty"`
 	// Spread has an entry for each topology spread constraint, in the pods' order.
 	Spread []Spread `json:"spread,omitempty"`
@@ -107,6 +127,8 @@ type Node struct {
 	Cap      int    `json:"cap"`
 	Zone     string `json:"zone,omitempty"`
 	Cordoned bool   `json:"cordoned,omitempty"`
+	// Down says that the node has failed or is not ready. Its pods are stranded, and not counted here.
+	Down bool `json:"down,omitempty"`
 	// Taints read key=value:effect.
 	Taints []string `json:"taints,omitempty"`
 	// PeakStarting is the most pods that were starting at once during the step, under a start-up delay.
@@ -127,6 +149,13 @@ type Usage struct {
 }
 
 func (n Node) overCap() bool { return n.Pods > n.Cap }
+
+func (n Node) isDown() bool { return n.Down }
+
+// inUse reports whether the node has a pod that an empty node would not have too.
+func (n Node) inUse() bool {
+	return slices.ContainsFunc(n.Workloads, func(c PodCount) bool { return c.Kind != "DaemonSet" })
+}
 
 // Victim is a pod that was preempted.
 type Victim struct {

@@ -128,7 +128,7 @@ func TestJSON(t *testing.T) {
 		Nodes:     []Node{{Name: "worker-0", Pods: 4, Cap: 110}},
 	}}}}}))
 	require.JSONEq(t, `{"runs": [{"scheduler": "evenkeel", "steps": [{"name": "20-app.yaml",
-		"workloads": [{"namespace": "default", "name": "web", "kind": "Deployment", "bound": 64, "pending": 0, "preempted": 0}],
+		"workloads": [{"namespace": "default", "name": "web", "kind": "Deployment", "bound": 64, "pending": 0, "preempted": 0, "lost": 0}],
 		"nodes": [{"name": "worker-0", "pods": 4, "cap": 110}]}]}]}`, out.String())
 }
 
@@ -207,6 +207,7 @@ func TestDifferences(t *testing.T) {
 			"a skew past maxSkew", skewedWeb(1), skewedWeb(3),
 			`{` + web + `, "measure": "skew", "topologyKey": "topology.kubernetes.io/zone", "maxSkew": 2, "values": [1, 3]}`,
 		},
+		{"more pods lost", Workload{WorkloadID: id("web"), Lost: 1}, Workload{WorkloadID: id("web"), Lost: 3}, `{` + web + `, "measure": "lost", "values": [1, 3]}`},
 		{"pending pods stand for the bound ones", deployment("web", 3, 0, 0, ""), deployment("web", 1, 2, 0, ""), `{` + web + `, "measure": "pending", "values": [0, 2]}`},
 		{
 			"a lost pod that nothing replaces", deployment("web", 1, 0, 0, ""), deployment("web", 0, 0, 1, ""),
@@ -262,4 +263,47 @@ func TestRealWorkDiffersAheadOfPlaceholders(t *testing.T) {
 		runOf("a", []Workload{spare, deployment("web", 1, 0, 0, "")}),
 		runOf("b", []Workload{deployment("spare", 50, 0, 0, ""), deployment("web", 0, 1, 0, "")}))
 	require.Regexp(t, `^\nDifference in 1: web .*\nDifference in 1: spare .*\nSTEP.*\n1 +web `, text)
+}
+
+func TestAnOutageNeverReadsAsUnchanged(t *testing.T) {
+	step := func(name string, down bool, workloads ...Workload) Step {
+		return Step{Name: name, Workloads: workloads, Nodes: []Node{{Name: "a", Cap: 110, Down: down}}}
+	}
+	agent := Workload{WorkloadID: id("agent"), Lost: 1, Stranded: 1}
+	require.Equal(t, `
+STEP        WORKLOAD      EVENKEEL
+nodes       (1 node)
+fail        (1 node)      1 DOWN
+recover     agent         1 bound
+            (1 node)      none down
+again       agent         1 lost, 1 stranded
+            (1 node)      1 DOWN
+at the end  fullest node  every node is DOWN
+`, table(t, Run{Scheduler: "evenkeel", Steps: []Step{
+		step("nodes", false), step("fail", true), step("recover", false, deployment("agent", 1, 0, 0, "")), step("again", true, agent),
+	}}))
+}
+
+func TestTableShowsPodsThatCameBackOrBlockedADrain(t *testing.T) {
+	web := Workload{WorkloadID: id("web"), Bound: 3}
+	moved, stuck := web, web
+	moved.Lost, stuck.Undrained = 2, 1
+	text := table(t, runOf("evenkeel", []Workload{web}, []Workload{moved}, []Workload{stuck}, []Workload{web}))
+	require.Regexp(t, `\n2 +web +3 bound, 2 lost\n3 +web +3 bound, 1 undrained\n4 +\(same counts\)`, text)
+}
+
+func TestRunsDifferInTheNodesThatTheyUse(t *testing.T) {
+	using := func(scheduler string, used int) Run {
+		nodes := make([]Node, 30)
+		for i := range nodes {
+			nodes[i] = Node{Cap: 110, Workloads: []PodCount{{WorkloadID{Name: "agent", Kind: "DaemonSet"}, 1}}}
+			if i < used {
+				nodes[i].Workloads = append(nodes[i].Workloads, PodCount{id("web"), 1})
+			}
+		}
+		return Run{Scheduler: scheduler, Steps: []Step{{Name: "1", Nodes: nodes}}}
+	}
+	require.Contains(t, table(t, using("a", 1), using("b", 9)), "Difference in 1: nodes in use: 1 under a, 9 under b.")
+	require.Regexp(t, `(?s)No difference.*nodes in use +28 +30\n`, table(t, using("a", 28), using("b", 30)))
+	require.NotContains(t, table(t, using("a", 9), using("b", 9)), "nodes in use")
 }

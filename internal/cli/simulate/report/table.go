@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 
@@ -31,7 +32,7 @@ func WriteTable(w io.Writer, report Report) error {
 	lines := [][]string{header}
 	before := comparison{runs: make([]Step, len(schedulers))}
 	for _, s := range steps {
-		stepLines := slices.Concat(linesOf(changed(before.rows, s.rows), names), capLines(before, s))
+		stepLines := slices.Concat(linesOf(changed(before.rows, s.rows), names), nodeLines(before, s, describeHealth), nodeLines(before, s, describeCaps))
 		if len(stepLines) == 0 {
 			stepLines = [][]string{{"", describeQuietStep(before.runs[0], s.runs[0])}}
 		}
@@ -40,6 +41,9 @@ func WriteTable(w io.Writer, report Report) error {
 	}
 	last := steps[len(steps)-1]
 	lines = append(lines, append([]string{"at the end", "fullest node"}, each(last.runs, fullestNode)...))
+	if used := each(last.runs, nodesUsed); slices.Min(used) != slices.Max(used) {
+		lines = append(lines, append([]string{"", "nodes in use"}, each(used, strconv.Itoa)...))
+	}
 
 	remarks := slices.Concat(reasons(schedulers, steps, names), nodesOverCap(schedulers, last), notes(schedulers, steps))
 	_, err := io.WriteString(w, paragraphs(headlines(schedulers, steps, names))+output.Table(lines)+paragraphs(remarks))
@@ -70,7 +74,8 @@ func changed(before, after []row) []row {
 		old[r.id] = r
 	}
 	same := func(was, is Workload) bool {
-		return was.Bound == is.Bound && was.Pending == is.Pending && is.Preempted == 0 && slices.Equal(was.Spread, is.Spread)
+		return was.Bound == is.Bound && was.Pending == is.Pending && was.Stranded == is.Stranded &&
+			is.Preempted+is.Lost+is.Undrained == 0 && slices.Equal(was.Spread, is.Spread)
 	}
 	var rows []row
 	for _, r := range after {
@@ -80,7 +85,7 @@ func changed(before, after []row) []row {
 		delete(old, r.id)
 	}
 	for _, r := range before {
-		if _, gone := old[r.id]; gone && slices.ContainsFunc(r.cells, func(w Workload) bool { return w.Bound+w.Pending > 0 }) {
+		if _, gone := old[r.id]; gone && slices.ContainsFunc(r.cells, func(w Workload) bool { return w.Bound+w.Pending+w.Stranded > 0 }) {
 			rows = append(rows, row{id: r.id, cells: make([]Workload, len(r.cells))})
 		}
 	}
@@ -107,6 +112,9 @@ func linesOf(rows []row, names labels) [][]string {
 				sums[i].Bound += cell.Bound
 				sums[i].Pending += cell.Pending
 				sums[i].Preempted += cell.Preempted
+				sums[i].Lost += cell.Lost
+				sums[i].Stranded += cell.Stranded
+				sums[i].Undrained += cell.Undrained
 			}
 		}
 		add(fmt.Sprintf("(%d more)", len(rows)-maxRows), each(sums, describe))
@@ -115,7 +123,10 @@ func linesOf(rows []row, names labels) [][]string {
 }
 
 func describe(w Workload) string {
-	return cmp.Or(amounts(amount{w.Bound, "bound"}, amount{w.Pending, "pending"}, amount{w.Preempted, "preempted"}), "no pods")
+	return cmp.Or(amounts(
+		amount{w.Bound, "bound"}, amount{w.Pending, "pending"}, amount{w.Preempted, "preempted"},
+		amount{w.Lost, "lost"}, amount{w.Stranded, "stranded"}, amount{w.Undrained, "undrained"},
+	), "no pods")
 }
 
 func describePreemptors(w Workload, names labels) string {
@@ -140,24 +151,33 @@ func describeSkew(w Workload, c Spread) string {
 	}
 }
 
-// capLines returns a line if the step changed how many nodes are at or over their cap, and otherwise none.
-func capLines(before, after comparison) [][]string {
-	full := func(step Step) string {
-		at := countFunc(step.Nodes, func(n Node) bool { return n.Pods == n.Cap })
-		return cmp.Or(amounts(amount{at, "at cap"}, amount{countFunc(step.Nodes, Node.overCap), "OVER cap"}), "all below cap")
-	}
-	cells := each(after.runs, full)
-	if slices.Equal(each(before.runs, full), cells) {
+// nodeLines returns a line if the step changed what describe says of the nodes, and otherwise none.
+func nodeLines(before, after comparison, describe func(Step) string) [][]string {
+	cells := each(after.runs, describe)
+	if slices.Equal(each(before.runs, describe), cells) {
 		return nil
 	}
 	return [][]string{append([]string{"", "(" + phrase.Count(len(after.runs[0].Nodes), "node") + ")"}, cells...)}
+}
+
+func describeHealth(step Step) string {
+	return cmp.Or(amounts(amount{countFunc(step.Nodes, Node.isDown), "DOWN"}), "none down")
+}
+
+func describeCaps(step Step) string {
+	at := countFunc(step.Nodes, func(n Node) bool { return n.Pods == n.Cap })
+	return cmp.Or(amounts(amount{at, "at cap"}, amount{countFunc(step.Nodes, Node.overCap), "OVER cap"}), "all below cap")
 }
 
 func fullestNode(step Step) string {
 	if len(step.Nodes) == 0 {
 		return "no nodes"
 	}
-	node := slices.MaxFunc(step.Nodes, byFullness)
+	up := slices.DeleteFunc(slices.Clone(step.Nodes), Node.isDown)
+	if len(up) == 0 {
+		return "every node is DOWN"
+	}
+	node := slices.MaxFunc(up, byFullness)
 	return fmt.Sprintf("%s, cap %d", phrase.Count(node.Pods, "pod"), node.Cap)
 }
 

@@ -9,9 +9,9 @@ const naturally = new Intl.Collator('en', {numeric: true}).compare;
 
 const podsOf = (pairs, workload) => pairs?.find(([w]) => w === workload)?.[1] ?? 0;
 const pickedPods = (node) => (state.workload === null ? node.pods : podsOf(node.held, state.workload));
-const victimsOn = (node) => sum(node.lost ?? [], ([, n]) => n);
+const victimsOn = (node) => sum(node.victims ?? [], ([, n]) => n);
 const isBarred = (node) => Boolean(node.cordoned || node.taints);
-const isMarked = (node) => isBarred(node) || node.pods >= node.cap || Boolean(node.lost);
+const isMarked = (node) => isBarred(node) || node.pods >= node.cap || Boolean(node.victims);
 
 function capState(node) {
   if (node.pods > node.cap) return 'over';
@@ -23,7 +23,8 @@ function describeNode(node) {
     `${node.name}: ${plural(node.pods, 'pod')}, cap ${node.cap}`,
     capState(node) && `${capState(node)} its cap`,
     state.workload !== null && `${pickedPods(node)} of ${labelOf(state.workload)}`,
-    node.lost && `${victimsOn(node)} preempted`,
+    node.victims && `${victimsOn(node)} preempted`,
+    node.down && 'down',
     node.cordoned && 'cordoned',
     node.taints?.map((taint) => `taint ${taint}`),
   ].flat().filter(Boolean).join('; ');
@@ -54,9 +55,10 @@ function card(node, run) {
     gauge,
     el('span.pods',
       node.held?.map(([workload, n]) => pods(workload, n, 'bound', squaresOfOneWorkload)),
-      node.lost?.map(([workload, n]) => pods(workload, n, 'victim', squaresOfOneWorkload))),
+      node.victims?.map(([workload, n]) => pods(workload, n, 'victim', squaresOfOneWorkload))),
     el('span.tags',
       capState(node) && el(node.pods > node.cap ? 'span.tag.alarm' : 'span.tag.full', `${capState(node)} cap`),
+      node.down && el('span.tag.alarm', 'down'),
       node.cordoned && el('span.tag', 'cordoned'),
       shortTaints(node).map((taint) => el('span.tag', taint))));
   return element;
@@ -78,7 +80,7 @@ function bar(node, run, scale) {
     stack.style.setProperty('--cap', percent(node.cap));
   }
   const element = nodeButton('bar', node, run, stack);
-  element.classList.toggle('lost', Boolean(node.lost?.some(([workload]) => isPicked(workload))));
+  element.classList.toggle('lost', Boolean(node.victims?.some(([workload]) => isPicked(workload))));
   return element;
 }
 
@@ -177,7 +179,7 @@ function drawDetail() {
         el('p', el('b', `${plural(node.pods, 'pod')}, cap ${node.cap}`), node.zone && `, in zone ${node.zone}`, node.cordoned && ', cordoned',
           node.starting && `; at most ${node.starting} were starting at once`),
         el('p.tags', node.taints?.map((taint) => el('span.tag', taint))),
-        el('p.items', counted(node.lost, 'victim', ' preempted'), counted(node.held, 'bound', '')),
+        el('p.items', counted(node.victims, 'victim', ' preempted'), counted(node.held, 'bound', '')),
       ];
     }));
 }

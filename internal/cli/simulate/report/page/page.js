@@ -63,6 +63,14 @@ function cellsOf(run) {
 const isPlaceholder = ({workload}) => Boolean(picture.workloads[workload].placeholder);
 const isSkewed = (cell) => Boolean(cell.skews?.some((skew) => skew.exceeded));
 
+// mishaps get a tile and a list only in a step that has them.
+const mishaps = [
+  {what: 'lost', title: 'Lost', why: 'to a node's loss, a taint or a drain'},
+  {what: 'stranded', title: 'Stranded', why: 'on nodes that are down'},
+  {what: 'undrained', title: 'Undrained', why: 'that the drain could not evict'},
+];
+const happened = (what) => currentStep().rows.some(({cells}) => cells.some((cell) => cell[what] > 0));
+
 function scores(run) {
   const cells = cellsOf(run);
   const tile = (n, what, alarm, aside) =>
@@ -78,6 +86,7 @@ function scores(run) {
   const [at, over] = ['at', 'over'].map((where) => currentStep().nodes[run].filter((node) => capState(node) === where).length);
   return el('div.scores',
     podTile('bound', false), podTile('pending', true), podTile('preempted', true),
+    mishaps.filter(({what}) => happened(what)).map(({what}) => podTile(what, true)),
     tile(skewed, 'over maxSkew', skewed > 0),
     over > 0 ? tile(over, `${nodes(over)} over cap`, true, at > 0 && `+${number(at)} at cap`) : tile(at, `${nodes(at)} at cap`, false));
 }
@@ -96,6 +105,11 @@ function victimEntry({workload, preempted, by = []}) {
     shown.map(([preemptor, n]) => el('span.item', `${number(n)} by `, named(preemptor))),
     rest > 0 && el('span', `${number(rest)}${shown.length ? ' by others' : ''}`),
     el('span.pods', pods(workload, preempted, 'victim', squaresOfAnEntry))));
+}
+
+function mishapSection({what, title, why}) {
+  return section(`${what}-pods`, title, (cell) => cell[what], (cell) =>
+    el('div.entry', el('div.line', named(cell.workload), `${plural(cell[what], 'pod')} ${why}`)));
 }
 
 function skewEntry({workload, skews}) {
@@ -119,6 +133,7 @@ function drawSummary() {
     sideBySide('totals', scores),
     section('pending', 'Pending', (cell) => cell.pending, waitingEntry),
     section('preempted', 'Preempted', (cell) => cell.preempted, victimEntry),
+    mishaps.map(mishapSection),
     section('spread', 'Skew', (cell) => Boolean(cell.skews) + isSkewed(cell), skewEntry));
 }
 

@@ -1,0 +1,1 @@
+{apiVersion: v1, kind: Node, metadata: {name: node-1, annotations: {evenkeel.dev/action: delete}}}
