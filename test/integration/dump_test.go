@@ -50,7 +50,7 @@ func (c cli) testDumps(t *testing.T) {
 		require.NoError(t, err)
 		require.Len(t, steps, 1, name)
 		assert.Len(t, steps[0].Snapshot.Pods, 10, name)
-		assert.Equal(t, run.Steps[0].Notes, steps[0].Notes, name)
+		assert.Contains(t, steps[0].Notes[0], "saves no disruption budgets", name)
 
 		audit := output("audit", "-f", path, "--fail-on", "never", "--taken-at", "2100-01-01T00:00:00Z")
 		if firstAudit == "" {

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 )
 
 // dump is a folder in which a tool has saved one cluster.
@@ -66,7 +65,7 @@ func listClusterInfo(dir string) (*dump, error) {
 		if err != nil {
 			return nil, err
 		}
-		paths = append(paths, slices.DeleteFunc(more, func(path string) bool { return strings.HasPrefix(filepath.Base(path), "events.") })...)
+		paths = append(paths, more...)
 	}
 	d := &dump{clusterInfo: true}
 	for _, path := range paths {
@@ -78,7 +77,7 @@ func listClusterInfo(dir string) (*dump, error) {
 // bundleResources is the folder of a troubleshoot.sh support bundle that holds the cluster's objects.
 const bundleResources = "cluster-resources"
 
-// bundleKinds are the entries of that folder that bear on scheduling. Each is NAME.json, or a folder NAME with a
+// bundleKinds are the entries of that folder that some command reads. Each is NAME.json, or a folder NAME with a
 // file for each namespace. Many of the others hold no Kubernetes objects, and older bundles state no types.
 var bundleKinds = []struct{ name, apiVersion, kind string }{
 	{"nodes", "v1", "Node"},
@@ -87,6 +86,8 @@ var bundleKinds = []struct{ name, apiVersion, kind string }{
 	{"services", "v1", "Service"},
 	{"configmaps", "v1", "ConfigMap"},
 	{"limitranges", "v1", "LimitRange"},
+	{"events", "v1", "Event"},
+	{"configmaps", "v1", "ConfigMap"},
 	{"pvs", "v1", "PersistentVolume"},
 	{"pvcs", "v1", "PersistentVolumeClaim"},
 	{"deployments", "apps/v1", "Deployment"},
@@ -94,6 +95,7 @@ var bundleKinds = []struct{ name, apiVersion, kind string }{
 	{"statefulsets", "apps/v1", "StatefulSet"},
 	{"daemonsets", "apps/v1", "DaemonSet"},
 	{"jobs", "batch/v1", "Job"},
+	{"cronjobs", "batch/v1", "CronJob"},
 	{"pod-disruption-budgets", "policy/v1", "PodDisruptionBudget"},
 	{"priorityclasses", "scheduling.k8s.io/v1", "PriorityClass"},
 	{"leases", "coordination.k8s.io/v1", "Lease"},

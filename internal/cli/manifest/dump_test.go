@@ -127,12 +127,13 @@ func TestASupportBundleOfAnyAge(t *testing.T) {
 				"cluster-resources/pods/logs/shop/a/out.json": "a log",
 				"cluster-resources/pods-errors.json":          `{"bank": "pods is forbidden"}`,
 				"cluster-resources/pvcs/shop.json":            list("PersistentVolumeClaim"),
+				"cluster-resources/events/shop.json":          list("Event"),
 				"cluster-resources/pvs.json":                  "",
 			})
 			resources := filepath.Join(dir, "cluster-resources")
 			for _, path := range []string{dir, resources, resources + "/"} {
 				assert.Equal(t, Contents[string]{
-					Objects: []string{"v1 Node", "v1 Namespace", "v1 Pod", "v1 PersistentVolumeClaim"},
+					Objects: []string{"v1 Node", "v1 Namespace", "v1 Pod", "v1 Event", "v1 PersistentVolumeClaim"},
 					Gaps:    []string{"the support bundle lacks some or all pods: see " + filepath.Join(resources, "pods-errors.json")},
 				}, typesAt(t, path, ""))
 			}

@@ -55,8 +55,7 @@ func readFile(path string, stdin io.Reader) (*file, error) {
 		f.notes = append(f.notes, clusterInfoNote)
 	}
 	f.items = slices.DeleteFunc(contents.Objects, func(it item) bool {
-		// The events of a dump's folder are not read, and its stream should give the same report.
-		if it.skipped && (it.Kind != "Event" || !contents.ClusterInfo) {
+		if it.skipped {
 			f.skipped[it.Kind]++
 		}
 		if it.podMaker != "" {

@@ -51,7 +51,7 @@ func TestADumpIsOneStep(t *testing.T) {
 	redactedPod := strings.Replace(exportedPod, "nodeName: a", "nodeName: a, hostAliases: [{ip: '***HIDDEN***', hostnames: [db]}]", 1)
 	inFolder(t, map[string]string{
 		"dump/nodes.yaml": exportedNode, "dump/default/pods.yaml": exportedPod, "dump/default/deployments.yaml": exportedDeployment,
-		"dump/default/events.yaml": "[", "dump/default/web-5d4f-x/logs.txt": "a log",
+		"dump/default/web-5d4f-x/logs.txt":    "a log",
 		"bundle/cluster-resources/nodes.json": redactedNode, "bundle/cluster-resources/pods/default.json": redactedPod,
 		"bundle/cluster-resources/deployments/default.json": exportedDeployment,
 	})
