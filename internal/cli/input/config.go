@@ -3,18 +3,14 @@ package input
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"sync"
 
 	"github.com/spf13/cobra"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
-	intree "k8s.io/kubernetes/pkg/scheduler/framework/plugins"
 
 	"evenkeel.dev/evenkeel/internal/cli/output"
 	"evenkeel.dev/evenkeel/internal/cli/snapshot"
-	"evenkeel.dev/evenkeel/internal/phrase"
-	"evenkeel.dev/evenkeel/internal/scheduler/pluginset"
 	"evenkeel.dev/evenkeel/pkg/plugins"
 )
 
@@ -39,6 +35,8 @@ type Origin struct {
 	Summary string `json:"summary"`
 	// Warnings are sentences on how the real scheduler's rules may differ.
 	Warnings []string `json:"warnings,omitempty"`
+	// LeftOut names the enabled plugins that this program lacks. Warnings has them too.
+	LeftOut []string `json:"leftOut,omitempty"`
 }
 
 // ConfigSource is where a Config came from.
@@ -132,25 +130,14 @@ func LoadConfig(path string) (*Config, error) {
 }
 
 // newConfig is the one place where the commands turn text into a config.
-//
-// A plugin of another build cannot run here. It is left out with a warning, as extenders are: the answer by all
-// other rules is still of use, and audit's checks mostly run no plugin.
 func newConfig(file []byte, origin Origin) (*Config, error) {
-	cfg, err := plugins.LoadConfig(file)
+	scheduler, err := plugins.LoadConfig(file)
 	if err != nil {
 		return nil, err
 	}
-	known := intree.NewInTreeRegistry()
-	if err := plugins.Register(known); err != nil {
+	cfg := &Config{Scheduler: scheduler, File: file, Origin: origin}
+	if err := cfg.leaveOutUnknownPlugins(); err != nil {
 		return nil, err
 	}
-	for _, profile := range cfg.Profiles {
-		if foreign := pluginset.Unknown(profile.Plugins, known); len(foreign) > 0 {
-			pluginset.Remove(profile.Plugins, foreign)
-			origin.Warnings = append(origin.Warnings, fmt.Sprintf(
-				"Left out of the profile %s, as this program has no such plugin: %s. The real scheduler may refuse, prefer or evict otherwise; if it lacks one too, it does not start.",
-				profile.SchedulerName, phrase.List(foreign, len(foreign))))
-		}
-	}
-	return &Config{Scheduler: cfg, File: file, Origin: origin}, nil
+	return cfg, nil
 }

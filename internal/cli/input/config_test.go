@@ -132,7 +132,43 @@ func TestPluginsOfAnotherBuildAreLeftOutAndNamed(t *testing.T) {
 		require.NoError(t, err)
 		require.Len(t, cfg.Origin.Warnings, 1, plugins)
 		assert.Contains(t, cfg.Origin.String(), "profile a, as this program has no such plugin: Gang.")
+		assert.Equal(t, []string{"Gang"}, cfg.Origin.LeftOut)
 		_, err = offline.New(t.Context(), snapshot.New(nil), cfg.Scheduler)
 		assert.NoError(t, err, plugins)
+	}
+}
+
+func TestAMistakenPluginName(t *testing.T) {
+	enabling := func(name string) string { return "plugins: {score: {enabled: [{name: " + name + "}]}}" }
+	for name, cure := range map[string]string{
+		"PodDensty":        "did you mean PodDensity?",
+		"nodeaffinity":     "did you mean NodeAffinity?",
+		"NodeResourceFit":  "did you mean NodeResourcesFit?",
+		"TaintAwairSpread": "did you mean TaintAwareSpread?",
+		"LeastHarm":        "did you mean LeastHarmPreemption?",
+		"SelectorSpread":   "kube-scheduler has replaced it with PodTopologySpread.",
+	} {
+		file := header + "profiles: [{schedulerName: evenkeel, " + enabling(name) + "}]"
+		for _, text := range []string{file, "profile: {" + enabling(name) + "}", configMap("a", "b", "c", file)} {
+			_, err := loadText(t, text)
+			assert.ErrorContains(t, err, "the profile evenkeel enables "+name+", and there is no such plugin; "+cure)
+		}
+
+		cfg, err := loadWith(t, clusterOf(t, deployed("ops", "ek"), configMap("ops", "ek", "config.yaml", file)))
+		require.NoError(t, err)
+		assert.Equal(t, FromInstall, cfg.Origin.Source)
+		assert.Equal(t, []string{name}, cfg.Origin.LeftOut)
+
+		cfg, err = loadText(t, "profile: {pluginConfig: [{name: "+name+", args: {}}]}")
+		require.NoError(t, err)
+		assert.Equal(t, []string{"The args for " + name + " in the profile evenkeel have no effect, as there is no such plugin; " + cure}, cfg.Origin.Warnings)
+	}
+
+	for _, name := range []string{
+		"CapacityScheduling", "Coscheduling", "LoadAwareScheduling", "NodeNUMAResource", "NodeResourceTopologyMatch", "NodeResourcesAllocatable",
+		"NodeResourcesFitPlus", "PodState", "PreemptionToleration", "QOSSort", "Reservation", "TargetLoadPacking", "TopologicalSort",
+	} {
+		_, err := loadText(t, "profile: {"+enabling(name)+"}")
+		assert.NoError(t, err, "other builds have this plugin")
 	}
 }

@@ -164,5 +164,6 @@ func (c *Config) join(other loadedInstall) {
 		c.Origin.Names = append(c.Origin.Names, other.Origin.Names...)
 		c.Origin.Summary += "; and " + other.Origin.Summary
 		c.Origin.Warnings = append(c.Origin.Warnings, other.Origin.Warnings...)
+		c.Origin.addLeftOut(other.Origin.LeftOut)
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"evenkeel.dev/evenkeel/internal/cli/adopt"
 	"evenkeel.dev/evenkeel/internal/cli/manifest"
+	"evenkeel.dev/evenkeel/internal/phrase"
 )
 
 type kind struct {
@@ -103,22 +104,11 @@ func isSimulated(raw manifest.Raw) (bool, error) {
 		return false, nil
 	}
 	for _, name := range slices.Sorted(maps.Keys(simulated)) {
-		if isTypoOf(strings.ToLower(raw.Kind), strings.ToLower(name)) {
+		if phrase.IsTypoOf(raw.Kind, name, 1) {
 			return false, fmt.Errorf("there is no such kind in apiVersion %q; did you mean %s?", raw.APIVersion, name)
 		}
 	}
 	return false, nil
-}
-
-// isTypoOf reports whether the words differ by one letter at most, or by two that changed places.
-func isTypoOf(a, b string) bool {
-	for a != "" && b != "" && a[0] == b[0] {
-		a, b = a[1:], b[1:]
-	}
-	for a != "" && b != "" && a[len(a)-1] == b[len(b)-1] {
-		a, b = a[:len(a)-1], b[:len(b)-1]
-	}
-	return len(a) <= 1 && len(b) <= 1 || len(a) == 2 && b == a[1:]+a[:1]
 }
 
 // checkFields refuses unknown fields and values of the wrong type, as kubectl does by default.
