@@ -10,7 +10,7 @@ import (
 // suiteName names the audit in JUnit and Sonobuoy results.
 const suiteName = "evenkeel-audit"
 
-// WriteJUnit writes a test case for each finding, each skip and each check that passed.
+// WriteJUnit writes a test case for each finding, each skip and each check that passed, and one that says whose rules were used.
 func WriteJUnit(w io.Writer, r Report) error {
 	var cases []junit.Case
 	for _, c := range r.testCases() {
@@ -24,6 +24,9 @@ func WriteJUnit(w io.Writer, r Report) error {
 			out.Output = fmt.Sprintf("%s: %s\nFix:\n%s", f.Severity, f.Message, f.Fix)
 		}
 		cases = append(cases, out)
+	}
+	if config := r.Config.String(); config != "" {
+		cases = append(cases, junit.Case{Name: "config", ClassName: "input", Output: config})
 	}
 	return junit.Write(w, suiteName, cases)
 }
