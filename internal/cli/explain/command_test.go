@@ -2,12 +2,21 @@ package explain
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/fake"
+	clienttesting "k8s.io/client-go/testing"
+
+	"evenkeel.dev/evenkeel/internal/cli/input"
+	"evenkeel.dev/evenkeel/internal/cli/snapshot"
 )
 
 func runOn(t *testing.T, objects []string, args ...string) (string, error) {
@@ -66,6 +75,8 @@ func TestAWorkloadAsTheArgument(t *testing.T) {
 		{"a quota, by the newest event", "sts/db", []string{db, failedCreate("StatefulSet", "db", "09:00", "quota\x1b[2J"), failedCreate("StatefulSet", "db", "08:00", "old"), failedCreate("Job", "db", "10:00", "other")},
 			"", `could not create a pod: quota\x1b[2J`},
 		{"an earlier replica is not ready", "sts/db", []string{db, childOf("StatefulSet", "db", podWith("db-0", "1", "nodeName: n1", "phase: Running"))}, "", "in order"},
+		{"which an old refusal does not hide", "sts/db", []string{db, failedCreate("StatefulSet", "db", "08:00", "stale"), childOf("StatefulSet", "db", podWith("db-0", "1", "nodeName: n1", "phase: Running"))},
+			"", "in order"},
 		{"scaled to 0", "deploy/web", []string{edited(deployment, "replicas: 2", "replicas: 0")}, "", "It is scaled to 0."},
 		{"a DaemonSet", "ds/agent", []string{childOf("DaemonSet", "agent", huge)}, "web-b", ""},
 		{"a DaemonSet for no node", "ds/agent", []string{controllerNamed("DaemonSet", "agent", "", "observedGeneration: 1")}, "", "No node meets its node selector"},
@@ -104,4 +115,22 @@ func TestAWorkloadThatIsNotThere(t *testing.T) {
 		_, err := runOn(t, []string{controllerNamed("Deployment", "web", "", "")}, strings.Fields(args)...)
 		assert.EqualError(t, err, want)
 	}
+}
+
+func TestACronJobThatCannotBeReadIsNotCalledMissing(t *testing.T) {
+	client, cluster := fake.NewClientset(), &snapshot.Cluster{Missing: map[snapshot.Kind]error{}}
+	client.PrependReactor("get", "cronjobs", func(clienttesting.Action) (bool, runtime.Object, error) { return true, nil, errors.New("timed out") })
+	ref := input.Reference{Kind: "CronJob", Namespace: "a", Name: "b"}
+	readExtras(t.Context(), client, cluster, ref)
+	_, err := describeWorkload(cluster, ref)
+	assert.EqualError(t, err, "CronJob a/b has no pod, and cannot be looked up: timed out")
+}
+
+// Where Evenkeel is not installed, the second file of docs/pending.md is an empty List.
+func TestASnapshotWithNoConfigMap(t *testing.T) {
+	empty := filepath.Join(t.TempDir(), "config.json")
+	require.NoError(t, os.WriteFile(empty, []byte(`{"apiVersion": "v1", "items": [], "kind": "List", "metadata": {"resourceVersion": ""}}`), 0o600))
+	text, err := runOn(t, []string{web("1", "")}, "web", "-f", empty)
+	require.NoError(t, err)
+	assert.Contains(t, text, "no installed Evenkeel was found")
 }

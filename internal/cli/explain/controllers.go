@@ -160,7 +160,7 @@ func readExtras(ctx context.Context, client kubernetes.Interface, cluster *snaps
 	}
 	if cronJob, err := client.BatchV1().CronJobs(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{}); err == nil {
 		cluster.AddExtra(cronJob)
-	} else if apierrors.IsForbidden(err) {
+	} else if !apierrors.IsNotFound(err) {
 		cluster.Missing["cronjobs"] = err
 	}
 }

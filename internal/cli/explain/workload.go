@@ -2,12 +2,12 @@ package explain
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
@@ -63,14 +63,15 @@ func describeWorkload(cluster *snapshot.Cluster, ref input.Reference) (*Workload
 
 // explainShortfall adds why pods are missing, if some are. refusal is the API server's last answer to a new pod, or "".
 func (w *Workload) explainShortfall(c controller, refusal string) {
-	switch short := c.desired != nil && w.Pods < *c.desired || c.desired == nil && w.Pods == 0; {
+	short := c.desired != nil && w.Pods < *c.desired || c.desired == nil && w.Pods == 0
+	if short && c.inOrder && w.Ready < w.Pods {
+		w.Causes = append(w.Causes, "It creates its pods in order, and the next only once all before it are ready.")
+	}
+	switch {
 	// An event outlives its cause, and a condition does not.
 	case refusal != "" && (short || c.refusal != "" || c.rollingOut):
 		w.Causes = append(w.Causes, "Its controller could not create a pod: "+refusal)
-	case !short || len(w.Causes) > 0:
-	case c.inOrder && w.Ready < w.Pods:
-		w.Causes = append(w.Causes, "It creates its pods in order, and the next only once all before it are ready.")
-	case c.desired != nil:
+	case short && len(w.Causes) == 0 && c.desired != nil:
 		w.Causes = append(w.Causes, "Nothing that was read says why pods are missing. Its events may: "+
 			output.Kubectl("describe", strings.ToLower(w.Kind), "--namespace="+w.Namespace, "--", w.Name))
 	}
@@ -162,7 +163,7 @@ func (f family) lastRefusal(events []*v1.Event) string {
 
 func workloadNotFound(cluster *snapshot.Cluster, ref input.Reference) error {
 	resource := strings.ToLower(ref.Kind) + "s"
-	if missing := cluster.Missing[snapshot.Kind(resource)]; apierrors.IsForbidden(missing) {
+	if missing := cluster.Missing[snapshot.Kind(resource)]; missing != nil && !errors.Is(missing, snapshot.ErrAbsent) {
 		return fmt.Errorf("%s has no pod, and cannot be looked up: %w", ref, missing)
 	}
 	if namesakes := workloadsNamed(cluster, ref.Name); len(namesakes) > 0 {
