@@ -65,7 +65,7 @@ const isSkewed = (cell) => Boolean(cell.skews?.some((skew) => skew.exceeded));
 
 // mishaps get a tile and a list only in a step that has them.
 const mishaps = [
-  {what: 'lost', title: 'Lost', why: 'to a node's loss, a taint or a drain'},
+  {what: 'lost', title: 'Lost', why: "to a node's loss, a taint or a drain"},
   {what: 'stranded', title: 'Stranded', why: 'on nodes that are down'},
   {what: 'undrained', title: 'Undrained', why: 'that the drain could not evict'},
 ];
