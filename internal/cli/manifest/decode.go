@@ -31,7 +31,10 @@ func decode[T any](name string, r io.Reader, limit int64, implied value, convert
 	has := func(kind string) bool {
 		return slices.ContainsFunc(documents, func(v value) bool { return v.kind == kind })
 	}
-	contents := Contents[T]{Blank: true, ClusterInfo: has("NodeList") && has("ReplicationControllerList")}
+	contents := Contents[T]{Blank: true}
+	if has("NodeList") && has("ReplicationControllerList") {
+		contents.Gaps = []string{clusterInfoGap}
+	}
 	var objects []Raw
 	for i, document := range documents {
 		if string(document.json) == "null" {

@@ -11,10 +11,11 @@ import (
 // dump is a folder in which a tool has saved one cluster.
 type dump struct {
 	files []dumpFile
-	// clusterInfo is true for a folder of `kubectl cluster-info dump`, and false for a support bundle.
-	clusterInfo bool
-	gaps        []string
+	gaps  []string
 }
+
+// clusterInfoGap names what is missing from kubectl's dump and would make an outcome look better than it is.
+const clusterInfoGap = "kubectl cluster-info dump saves no disruption budgets, so add them before a drain; without -A it saves the pods of only two namespaces"
 
 type dumpFile struct {
 	path string
@@ -67,7 +68,7 @@ func listClusterInfo(dir string) (*dump, error) {
 		}
 		paths = append(paths, more...)
 	}
-	d := &dump{clusterInfo: true}
+	d := &dump{gaps: []string{clusterInfoGap}}
 	for _, path := range paths {
 		d.files = append(d.files, dumpFile{path: path})
 	}
@@ -87,7 +88,6 @@ var bundleKinds = []struct{ name, apiVersion, kind string }{
 	{"configmaps", "v1", "ConfigMap"},
 	{"limitranges", "v1", "LimitRange"},
 	{"events", "v1", "Event"},
-	{"configmaps", "v1", "ConfigMap"},
 	{"pvs", "v1", "PersistentVolume"},
 	{"pvcs", "v1", "PersistentVolumeClaim"},
 	{"deployments", "apps/v1", "Deployment"},
@@ -102,6 +102,9 @@ var bundleKinds = []struct{ name, apiVersion, kind string }{
 	{"storage-classes", "storage.k8s.io/v1", "StorageClass"},
 	{"volumeattachments", "storage.k8s.io/v1", "VolumeAttachment"},
 }
+
+// olderErrorFiles has the files of errors that older bundles do not name NAME-errors.json.
+var olderErrorFiles = map[string]string{"pod-disruption-budgets": "pod-disruption-budgets-info.json", "storage-classes": "storage-errors.json"}
 
 // bundleFolder returns the cluster-resources that path is or holds, or "". The name alone is not enough, since
 // GitOps repositories use it too.
@@ -131,7 +134,11 @@ func listBundle(dir string) (*dump, error) {
 		for _, path := range paths {
 			d.files = append(d.files, dumpFile{path, value{apiVersion: entry.apiVersion, kind: entry.kind + "List"}})
 		}
-		if path := filepath.Join(dir, entry.name+"-errors.json"); listsErrors(path) {
+		errorFile := entry.name + "-errors.json"
+		if older, ok := olderErrorFiles[entry.name]; ok && exists(dir, older) {
+			errorFile = older
+		}
+		if path := filepath.Join(dir, errorFile); listsErrors(path) {
 			d.gaps = append(d.gaps, fmt.Sprintf("the support bundle lacks some or all %s: see %s", entry.name, path))
 		}
 	}

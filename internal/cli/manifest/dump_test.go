@@ -60,7 +60,7 @@ func TestADumpsLogsAreNotRead(t *testing.T) {
 				fromPowerShell, err := utf16.String(strings.ToValidUTF8(crlf, "?"))
 				require.NoError(t, err)
 				for _, saved := range []string{text, crlf, fromPowerShell, "\ufeff" + text, strings.TrimSpace(text)} {
-					want := Contents[string]{Objects: []string{"v1 Node", "v1 ReplicationController", "v1 Pod", "v1 Pod"}, ClusterInfo: true}
+					want := Contents[string]{Objects: []string{"v1 Node", "v1 ReplicationController", "v1 Pod", "v1 Pod"}, Gaps: []string{clusterInfoGap}}
 					assert.Equal(t, want, typesAt(t, Stdin, saved))
 				}
 			})
@@ -128,13 +128,18 @@ func TestASupportBundleOfAnyAge(t *testing.T) {
 				"cluster-resources/pods-errors.json":          `{"bank": "pods is forbidden"}`,
 				"cluster-resources/pvcs/shop.json":            list("PersistentVolumeClaim"),
 				"cluster-resources/events/shop.json":          list("Event"),
+				"cluster-resources/configmaps/shop.json":      list("ConfigMap"),
+				"cluster-resources/storage-errors.json":       `["storageclasses is forbidden"]`,
 				"cluster-resources/pvs.json":                  "",
 			})
 			resources := filepath.Join(dir, "cluster-resources")
 			for _, path := range []string{dir, resources, resources + "/"} {
 				assert.Equal(t, Contents[string]{
-					Objects: []string{"v1 Node", "v1 Namespace", "v1 Pod", "v1 Event", "v1 PersistentVolumeClaim"},
-					Gaps:    []string{"the support bundle lacks some or all pods: see " + filepath.Join(resources, "pods-errors.json")},
+					Objects: []string{"v1 Node", "v1 Namespace", "v1 Pod", "v1 ConfigMap", "v1 Event", "v1 PersistentVolumeClaim"},
+					Gaps: []string{
+						"the support bundle lacks some or all pods: see " + filepath.Join(resources, "pods-errors.json"),
+						"the support bundle lacks some or all storage-classes: see " + filepath.Join(resources, "storage-errors.json"),
+					},
 				}, typesAt(t, path, ""))
 			}
 		})

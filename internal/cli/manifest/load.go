@@ -13,9 +13,7 @@ type Contents[T any] struct {
 	Objects []T
 	// Blank is true if there was no document at all, not even an empty List.
 	Blank bool
-	// ClusterInfo is true for the output of `kubectl cluster-info dump`, which has only some kinds.
-	ClusterInfo bool
-	// Gaps says what a support bundle failed to collect.
+	// Gaps says what a dump lacks.
 	Gaps []string
 }
 
@@ -32,14 +30,14 @@ func Load[T any](path string, stdin io.Reader, limit int64, convert func(Raw) (T
 	if d == nil {
 		d = &dump{files: []dumpFile{{path: path}}}
 	}
-	all := Contents[T]{Blank: true, ClusterInfo: d.clusterInfo, Gaps: d.gaps}
+	all := Contents[T]{Blank: true, Gaps: d.gaps}
 	for _, file := range d.files {
 		one, err := withFile(file.path, func(r io.Reader) (Contents[T], error) { return decode(file.path, r, limit, file.implied, convert) })
 		if err != nil {
 			return Contents[T]{}, err
 		}
 		all.Objects = append(all.Objects, one.Objects...)
-		all.Blank, all.ClusterInfo = all.Blank && one.Blank, all.ClusterInfo || one.ClusterInfo
+		all.Blank, all.Gaps = all.Blank && one.Blank, append(all.Gaps, one.Gaps...)
 	}
 	return all, nil
 }

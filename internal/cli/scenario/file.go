@@ -16,9 +16,6 @@ import (
 	"evenkeel.dev/evenkeel/internal/phrase"
 )
 
-// clusterInfoNote names the gaps in a dump that would make an outcome look better than it is.
-const clusterInfoNote = "kubectl cluster-info dump saves no disruption budgets, so add them before a drain; without -A it saves the pods of only two namespaces"
-
 // file is a step before it is checked against the steps that precede it.
 type file struct {
 	path  string
@@ -51,9 +48,6 @@ func readFile(path string, stdin io.Reader) (*file, error) {
 		return nil, err
 	}
 	f := &file{path: path, blank: contents.Blank, skipped: adopt.Counts{}, notes: contents.Gaps}
-	if contents.ClusterInfo {
-		f.notes = append(f.notes, clusterInfoNote)
-	}
 	f.items = slices.DeleteFunc(contents.Objects, func(it item) bool {
 		if it.skipped {
 			f.skipped[it.Kind]++
@@ -155,8 +149,11 @@ func joinParts(files []*file) {
 // shareExtras gives each snapshot the extras of all files, since the scheduler's ConfigMap may have been saved apart.
 func shareExtras(steps []Step, files []*file) {
 	for _, step := range steps {
-		for i := 0; step.Snapshot != nil && i < len(files); i++ {
-			for _, extra := range files[i].extras {
+		if step.Snapshot == nil {
+			continue
+		}
+		for _, f := range files {
+			for _, extra := range f.extras {
 				step.Snapshot.AddExtra(extra)
 			}
 		}

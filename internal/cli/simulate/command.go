@@ -36,8 +36,8 @@ A STEP is a file of YAML or JSON manifests, or - for standard input. A folder
 stands for its files in name order, each a step. A step is applied as kubectl
 apply would, and the cluster runs until it is quiet. Every pod goes to the
 scheduler under test. The output of kubectl get -A -o yaml is a step too: its
-running pods stay where they are. So is a kubectl cluster-info dump, or the folder
-of a support bundle. A workload with only spec.replicas is scaled.
+running pods stay where they are. A kubectl cluster-info dump, or the folder of
+a support bundle, is one such step. A workload with only spec.replicas is scaled.
 
 Annotations:
   evenkeel.dev/action: ACTION   on any object: delete, patch
