@@ -42,8 +42,8 @@ func Load[T any](path string, stdin io.Reader, limit int64, convert func(Raw) (T
 	return all, nil
 }
 
-// BlankError is the error for an argument whose contents are all Blank. That is what a failed command leaves in a
-// pipe or a file, so it must not pass for "no change".
+// BlankError describes an argument whose contents are all Blank. That is what a failed command leaves in a pipe or
+// a file, so it must not pass in silence.
 func BlankError(path string) error { return fmt.Errorf("%s: holds no objects", DisplayName(path)) }
 
 // IsFolder reports whether path names a folder.

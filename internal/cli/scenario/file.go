@@ -48,6 +48,9 @@ func readFile(path string, stdin io.Reader) (*file, error) {
 		return nil, err
 	}
 	f := &file{path: path, blank: contents.Blank, skipped: adopt.Counts{}, notes: contents.Gaps}
+	if f.blank {
+		f.notes = append(f.notes, "holds no objects")
+	}
 	f.items = slices.DeleteFunc(contents.Objects, func(it item) bool {
 		if it.skipped {
 			f.skipped[it.Kind]++

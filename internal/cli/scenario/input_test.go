@@ -27,10 +27,14 @@ func TestEmptyInput(t *testing.T) {
 	inFolder(t, map[string]string{
 		"nodes": node("a", "", ""), "list": emptyList, "blank": "# helm failed\n", "namespace": "{apiVersion: v1, kind: Namespace, metadata: {name: a}}",
 		"operator": "{apiVersion: monitoring.coreos.com/v1, kind: Prometheus, metadata: {name: k8s}}", "chart/templates/web.yaml": emptyList,
+		"steps/1.yaml": node("a", "", ""), "steps/2.yaml": "",
 	})
 	steps, err := Load([]string{"list", "nodes", "list"}, nil)
 	require.NoError(t, err)
 	assert.Equal(t, Step{Name: "list"}, steps[2], "an empty List among other steps is no change")
+	steps, err = Load([]string{"steps"}, nil)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"holds no objects"}, steps[1].Notes)
 
 	for args, want := range map[string]string{
 		"list":           "list: found no node, pod, workload",

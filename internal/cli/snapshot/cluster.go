@@ -65,7 +65,7 @@ type Cluster struct {
 	// Missing has the kinds that were asked for and not had, with the cause: ErrAbsent, or the API
 	// server's Forbidden or NotFound error. For metrics it is any error.
 	Missing map[Kind]error
-	// Gaps says what a support bundle failed to collect.
+	// Gaps says what a dump lacks, and which arguments were blank.
 	Gaps []string
 }
 

@@ -59,7 +59,7 @@ func Load(paths []string, stdin io.Reader) (*Cluster, error) {
 			blank, gaps = blank && contents.Blank, append(gaps, contents.Gaps...)
 		}
 		if blank {
-			return nil, manifest.BlankError(path)
+			gaps = append(gaps, manifest.BlankError(path).Error())
 		}
 	}
 	if !slices.ContainsFunc(all, func(o Object) bool { return IsSubject(o.GetObjectKind().GroupVersionKind().Kind) }) {

@@ -54,13 +54,17 @@ func TestANodeHasTheUsualAmountOfWhatItDoesNotMention(t *testing.T) {
 	}
 }
 
-func TestAnEmptyListMayStandBesideOtherFilesButABlankFileMayNot(t *testing.T) {
+func TestABlankFileBesideOthersIsPointedOut(t *testing.T) {
 	nodes := filepath.Join(t.TempDir(), "nodes.yaml")
 	require.NoError(t, os.WriteFile(nodes, []byte("{apiVersion: v1, kind: Node, metadata: {name: a}}"), 0o600))
-	_, err := Load([]string{nodes, "-"}, strings.NewReader("{apiVersion: v1, kind: List, items: []}"))
-	require.NoError(t, err)
-	_, err = Load([]string{nodes, "-"}, strings.NewReader("\n"))
-	require.EqualError(t, err, "standard input: holds no objects")
+	for text, want := range map[string][]string{
+		"{apiVersion: v1, kind: List, items: []}": nil,
+		"\n": {"standard input: holds no objects"},
+	} {
+		c, err := Load([]string{nodes, "-"}, strings.NewReader(text))
+		require.NoError(t, err)
+		require.Equal(t, want, c.Gaps)
+	}
 }
 
 func TestAnOlderAutoscalerIsConverted(t *testing.T) {
@@ -95,7 +99,7 @@ func TestErrorsNameTheObjectAndField(t *testing.T) {
 		"nothing of use":  {`{apiVersion: v1, kind: ConfigMap}`, "no node, pod, workload"},
 		"an empty List":   {`{apiVersion: v1, kind: List, items: []}`, "standard input: found no node, pod, workload"},
 		"only a Service":  {`{apiVersion: v1, kind: Service, metadata: {name: a}}`, "no node, pod, workload"},
-		"no document":     {"", "standard input: holds no objects"},
+		"no document":     {"", "standard input: found no node, pod, workload"},
 		"a redacted name": {`{apiVersion: v1, kind: Node, metadata: {name: "***HIDDEN***"}}`, "collect the bundle with --redact=false"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -79,7 +79,7 @@ func load(steps []twins.Step) (_ []scenario.Step, err error) {
 	if err := twins.WriteSteps(dir, steps); err != nil {
 		return nil, err
 	}
-	return scenario.Load([]string{dir}, nil)
+	return scenario.Options{AllowEmpty: true}.Load([]string{dir}, nil)
 }
 
 // placement describes a step's outcome, as in "web: a0=2 b1=1 Pending=1 | db: b1=1".
@@ -99,6 +99,7 @@ func placement(step report.Step) string {
 				}
 			}
 		}
+		add("stranded", workload.Stranded)
 		add("Pending", workload.Pending)
 		add("evicted", workload.Preempted)
 		workloads = append(workloads, text)
