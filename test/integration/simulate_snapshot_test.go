@@ -110,6 +110,7 @@ func (c cli) testSnapshotsStayPut(t *testing.T) {
 			for _, workload := range []string{"agent 2/0/0", "etcd-a 1/0/0", "api 2/0/0", "db 2/0/0", "kafka 1/0/0", "report-1 1/0/0", "web 2/0/0"} {
 				assert.Contains(t, summary, workload)
 			}
+			assert.True(t, reportWorkload(t, run.Steps[1], "etcd-a").Static)
 			for _, name := range []string{"agent", "web"} {
 				workload := reportWorkload(t, run.Steps[1], name)
 				assert.Equal(t, [2]int{1, 0}, [2]int{workload.Stranded, workload.Lost}, "%s has a pod on the node that was not ready", name)

@@ -69,7 +69,7 @@ func (c *cluster) outcome(ctx context.Context) (report.Step, error) {
 	for _, id := range slices.SortedFunc(maps.Keys(t), report.WorkloadID.Compare) {
 		workload := t[id].workload()
 		if pod := t[id].newest; pod != nil {
-			workload.Placeholder, workload.Spread = harm.IsPlaceholder(pod), meter.measure(pod)
+			workload.Placeholder, workload.Static, workload.Spread = harm.IsPlaceholder(pod), snapshot.IsStatic(pod), meter.measure(pod)
 		}
 		step.Workloads = append(step.Workloads, workload)
 	}

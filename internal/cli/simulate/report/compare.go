@@ -85,7 +85,16 @@ func compare(report Report) []comparison {
 	return steps
 }
 
-func nodesUsed(step Step) int { return countFunc(step.Nodes, Node.inUse) }
+// nodesUsed counts the nodes with a pod that an empty node would not have too.
+func nodesUsed(step Step) int {
+	static := map[WorkloadID]bool{}
+	for _, w := range step.Workloads {
+		static[w.WorkloadID] = w.Static
+	}
+	return countFunc(step.Nodes, func(n Node) bool {
+		return slices.ContainsFunc(n.Workloads, func(c PodCount) bool { return c.Kind != "DaemonSet" && !static[c.WorkloadID] })
+	})
+}
 
 // busiest returns the highest usage of CPU or memory on any node, in percent.
 func busiest(step Step) (percent int) {

@@ -4,7 +4,6 @@ package report
 import (
 	"cmp"
 	"io"
-	"slices"
 
 	"evenkeel.dev/evenkeel/internal/cli/output"
 )
@@ -85,6 +84,8 @@ type Workload struct {
 	Undrained int `json:"undrained,omitempty"`
 	// Placeholder says that its pods only hold room for others.
 	Placeholder bool `json:"placeholder,omitempty"`
+	// Static says that it is a static pod, which a kubelet runs from a file.
+	Static bool `json:"static,omitempty"`
 	// Reason is the scheduler's commonest message about the pending pods.
 	Reason string `json:"reason,omitempty"`
 	// Reasons has all such messages, the commonest first.
@@ -151,11 +152,6 @@ type Usage struct {
 func (n Node) overCap() bool { return n.Pods > n.Cap }
 
 func (n Node) isDown() bool { return n.Down }
-
-// inUse reports whether the node has a pod that an empty node would not have too.
-func (n Node) inUse() bool {
-	return slices.ContainsFunc(n.Workloads, func(c PodCount) bool { return c.Kind != "DaemonSet" })
-}
 
 // Victim is a pod that was preempted.
 type Victim struct {

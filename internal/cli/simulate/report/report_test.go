@@ -294,14 +294,15 @@ func TestTableShowsPodsThatCameBackOrBlockedADrain(t *testing.T) {
 
 func TestRunsDifferInTheNodesThatTheyUse(t *testing.T) {
 	using := func(scheduler string, used int) Run {
-		nodes := make([]Node, 30)
+		nodes, proxies := make([]Node, 30), make([]Workload, 30)
 		for i := range nodes {
-			nodes[i] = Node{Cap: 110, Workloads: []PodCount{{WorkloadID{Name: "agent", Kind: "DaemonSet"}, 1}}}
+			proxies[i] = Workload{WorkloadID: WorkloadID{Name: fmt.Sprint("kube-proxy-", i), Kind: "Pod"}, Bound: 1, Static: true}
+			nodes[i] = Node{Cap: 110, Workloads: []PodCount{{WorkloadID{Name: "agent", Kind: "DaemonSet"}, 1}, {proxies[i].WorkloadID, 1}}}
 			if i < used {
 				nodes[i].Workloads = append(nodes[i].Workloads, PodCount{id("web"), 1})
 			}
 		}
-		return Run{Scheduler: scheduler, Steps: []Step{{Name: "1", Nodes: nodes}}}
+		return Run{Scheduler: scheduler, Steps: []Step{{Name: "1", Nodes: nodes, Workloads: proxies}}}
 	}
 	require.Contains(t, table(t, using("a", 1), using("b", 9)), "Difference in 1: nodes in use: 1 under a, 9 under b.")
 	require.Regexp(t, `(?s)No difference.*nodes in use +28 +30\n`, table(t, using("a", 28), using("b", 30)))
