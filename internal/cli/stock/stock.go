@@ -11,6 +11,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 
+	"evenkeel.dev/evenkeel/internal/scheduler/pluginset"
 	"evenkeel.dev/evenkeel/internal/scheduler/upstream"
 	"evenkeel.dev/evenkeel/pkg/plugins"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
@@ -19,12 +20,14 @@ import (
 )
 
 // SameConfig returns a configuration from plugins.LoadConfig as kube-scheduler would run it. The stock plugins
-// are back in the place of Evenkeel's, with their weights. Evenkeel's other plugins and all their args are gone.
-// The profiles' names, the stock plugins' args and the extenders are kept. cfg is not changed.
+// are back in the place of Evenkeel's, with their weights. Evenkeel's other plugins are gone, and so are all args of
+// its plugins but the default spread constraints. The profiles' names, the stock plugins' args and the extenders are
+// kept. cfg is not changed.
 func SameConfig(cfg *config.KubeSchedulerConfiguration) (*config.KubeSchedulerConfiguration, error) {
 	cfg, ours := cfg.DeepCopy(), plugins.Registry()
 	for i := range cfg.Profiles {
 		profile := &cfg.Profiles[i]
+		spreads := pluginset.Runs(profile.Plugins, profile.Plugins.Filter, spread.Name)
 		var versioned configv1.Plugins
 		if err := upstreamv1.Convert_config_Plugins_To_v1_Plugins(profile.Plugins, &versioned, nil); err != nil {
 			return nil, err
@@ -33,10 +36,13 @@ func SameConfig(cfg *config.KubeSchedulerConfiguration) (*config.KubeSchedulerCo
 		if err := upstreamv1.Convert_v1_Plugins_To_config_Plugins(&versioned, profile.Plugins, nil); err != nil {
 			return nil, err
 		}
-		profile.PluginConfig = slices.DeleteFunc(profile.PluginConfig, func(c config.PluginConfig) bool { return ours[c.Name] != nil })
 		if err := addDefaultArgs(profile); err != nil {
 			return nil, err
 		}
+		if spreads {
+			shareDefaultConstraints(profile)
+		}
+		profile.PluginConfig = slices.DeleteFunc(profile.PluginConfig, func(c config.PluginConfig) bool { return ours[c.Name] != nil })
 	}
 	return cfg, nil
 }
@@ -80,4 +86,14 @@ func addDefaultArgs(profile *config.KubeSchedulerProfile) error {
 		}
 	}
 	return nil
+}
+
+// shareDefaultConstraints gives PodTopologySpread those of TaintAwareSpread, or else the stock scheduler would be
+// judged by constraints that it never had.
+func shareDefaultConstraints(profile *config.KubeSchedulerProfile) {
+	own, _ := spread.ParseArgs(pluginset.Args(profile, spread.Name), nil) // LoadConfig has reported any fault.
+	args, ok := pluginset.Args(profile, names.PodTopologySpread).(*config.PodTopologySpreadArgs)
+	if ok && own.DefaultingType == config.ListDefaulting {
+		args.DefaultingType, args.DefaultConstraints = own.DefaultingType, own.DefaultConstraints
+	}
 }

@@ -1,6 +1,7 @@
 package stock
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -43,6 +44,9 @@ func TestSameConfigIsWhatKubeSchedulerMakesOfTheFile(t *testing.T) {
 		"a weight carries over": {"plugins: {score: {enabled: [{name: TaintAwareSpread, weight: 9}]}}", "plugins: {score: {enabled: [{name: PodTopologySpread, weight: 9}]}}"},
 		"no preemption":         {"plugins: {postFilter: {disabled: [{name: DefaultPreemption}]}}", "plugins: {postFilter: {disabled: [{name: DefaultPreemption}]}}"},
 		"a listed binder":       {"plugins: {bind: {enabled: [{name: DefaultBinder}]}}", "plugins: {bind: {enabled: [{name: DefaultBinder}]}}"},
+		"default constraints carry over": {
+			"pluginConfig: [" + strings.Replace(defaults, "PodTopologySpread", "TaintAwareSpread", 1) + "]", "pluginConfig: [" + defaults + "]",
+		},
 		"ours named in the place of a stock plugin": {
 			"plugins: {multiPoint: {disabled: [{name: DefaultPreemption}], enabled: [{name: LeastHarmPreemption}]}}",
 			"plugins: {multiPoint: {disabled: [{name: DefaultPreemption}], enabled: [{name: DefaultPreemption}]}}",
