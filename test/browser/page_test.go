@@ -27,6 +27,7 @@ func TestPage(t *testing.T) {
 	t.Run("opens on the first difference", c.testDifference)
 	t.Run("draws nodes by zone", c.testNodes)
 	t.Run("moves through the steps", c.testSteps)
+	t.Run("shows what an outage took", c.testMishaps)
 	t.Run("works by keyboard", c.testKeyboard)
 	t.Run("follows one workload", c.testPicking)
 	t.Run("reads without colour", c.testWithoutColour)
@@ -89,6 +90,20 @@ func (c chromium) testSteps(t *testing.T) {
 	require.NoError(t, p.tab.Reload())
 	require.NoError(t, p.tab.WaitLoad())
 	assert.Equal(t, "end.yaml", p.text(".step[aria-current]"), "the address keeps the step")
+}
+
+func (c chromium) testMishaps(t *testing.T) {
+	down := node("b", "b", 110)
+	down.Down = true
+	s := newStep("outage.yaml", node("a", "a", 110, pods("web", 2)), down)
+	web := s.workload("web")
+	web.Lost, web.Stranded, web.Undrained = 3, 1, 2
+	p := c.open(t, report.Report{Runs: []report.Run{run("evenkeel", s)}})
+	assert.Contains(t, p.text(".scores"), "3 lost 1 stranded 2 undrained")
+	assert.Equal(t, []string{
+		"A web 3 pods to a node's loss, a taint or a drain", "A web 1 pod on nodes that are down", "A web 2 pods that the drain could not evict",
+	}, p.texts("#summary .entry"))
+	assert.Equal(t, []string{"down"}, p.texts(".card .tag.alarm"))
 }
 
 func (c chromium) testKeyboard(t *testing.T) {
