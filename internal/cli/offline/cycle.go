@@ -29,6 +29,8 @@ type Profile struct {
 	enabled   *config.Plugins
 	// plugins has, by name, every plugin that can refuse a pod.
 	plugins map[string]fwk.Plugin
+	// focus is nil until Focus.
+	focus *focus
 }
 
 func newProfile(s *Scheduler, f framework.Framework) *Profile {
@@ -75,13 +77,14 @@ func (p *Profile) Begin(ctx context.Context, pod *v1.Pod) *Cycle {
 	}
 	skip := sets.New[string]()
 	for _, enabled := range p.enabled.PreFilter.Enabled {
-		plugin, ok := p.plugins[enabled.Name].(fwk.PreFilterPlugin)
+		instance, nodes := p.preFilter(enabled.Name, pod)
+		plugin, ok := instance.(fwk.PreFilterPlugin)
 		if !ok {
 			c.PreFilter = append(c.PreFilter, fwk.AsStatus(fmt.Errorf("the PreFilter of %s cannot be run on its own", enabled.Name)).WithPlugin(enabled.Name))
 			skip.Insert(enabled.Name)
 			continue
 		}
-		switch result, status := plugin.PreFilter(c.ctx, c.State, pod, p.scheduler.Nodes()); {
+		switch result, status := plugin.PreFilter(c.ctx, c.State, pod, nodes); {
 		case status.IsSkip():
 			skip.Insert(enabled.Name)
 		case !status.IsSuccess():
@@ -202,11 +205,10 @@ func (c *Cycle) Density(node fwk.NodeInfo) (caps.Inspection, error) {
 
 // Scores scores nodes that take the pod, and returns them best first, and then by name.
 func (c *Cycle) Scores(nodes []fwk.NodeInfo) ([]fwk.NodePluginScores, error) {
-	f := c.profile.framework
-	if status := f.RunPreScorePlugins(c.ctx, c.State, c.Pod, nodes); !status.IsSuccess() {
+	if status := c.preScore(nodes); !status.IsSuccess() {
 		return nil, status.AsError()
 	}
-	scores, status := f.RunScorePlugins(c.ctx, c.State, c.Pod, nodes)
+	scores, status := c.profile.framework.RunScorePlugins(c.ctx, c.State, c.Pod, nodes)
 	if !status.IsSuccess() {
 		return nil, status.AsError()
 	}

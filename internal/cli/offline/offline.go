@@ -11,6 +11,7 @@ package offline
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/go-logr/logr"
@@ -48,6 +49,11 @@ type Scheduler struct {
 	nominated sets.Set[string]
 	// placeholders are by node name.
 	placeholders map[string][]fwk.PodInfo
+
+	stores  map[reflect.Type]cache.Store
+	holders holders
+	// nextNode is where Choose goes on looking for nodes.
+	nextNode int
 }
 
 // New builds the profiles of cfg, which comes from plugins.LoadConfig, and shows them the cluster.
@@ -65,7 +71,7 @@ func New(ctx context.Context, cluster *snapshot.Cluster, cfg *config.KubeSchedul
 	defer stop()
 	serve(factory, client, cluster)
 
-	s := &Scheduler{cluster: cluster, nominated: nominatedNodes(cluster.Pods)}
+	s := &Scheduler{cluster: cluster, nominated: nominatedNodes(cluster.Pods), stores: storesOf(factory), holders: newHolders()}
 	discard := func(string) events.EventRecorderLogger { return &events.FakeRecorder{} }
 	sched, err := scheduler.New(ctx, client, factory, nil, discard,
 		scheduler.WithComponentConfigVersion(cfg.APIVersion),

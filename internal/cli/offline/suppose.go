@@ -46,16 +46,16 @@ func (s *Scheduler) apply(change Change, log *undoLog) error {
 		}
 	}
 	for _, pod := range change.Without {
-		if err := s.cache.RemovePod(logger, pod); err != nil {
+		if err := s.RemovePod(pod); err != nil {
 			return err
 		}
-		*log = append(*log, func() error { return s.cache.AddPod(logger, pod) })
+		*log = append(*log, func() error { return s.AddPod(pod) })
 	}
 	for _, pod := range change.With {
-		if err := s.cache.AddPod(logger, pod); err != nil {
+		if err := s.AddPod(pod); err != nil {
 			return err
 		}
-		*log = append(*log, func() error { return s.cache.RemovePod(logger, pod) })
+		*log = append(*log, func() error { return s.RemovePod(pod) })
 	}
 	for _, budget := range change.Budgets {
 		old, exists, err := s.budgets.Get(budget)
