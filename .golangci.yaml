@@ -58,6 +58,14 @@ linters:
           files: ["**/internal/cli/*/**", "!**/internal/cli/audit/**"]
           deny:
           - {pkg: evenkeel.dev/evenkeel/internal/cli/audit, desc: no command imports another}
+        capacity:
+          files: ["**/internal/cli/*/**", "!**/internal/cli/capacity/**"]
+          deny:
+          - {pkg: evenkeel.dev/evenkeel/internal/cli/capacity, desc: no command imports another}
+        drill:
+          files: ["**/internal/cli/*/**", "!**/internal/cli/drill/**"]
+          deny:
+          - {pkg: evenkeel.dev/evenkeel/internal/cli/drill, desc: no command imports another}
         explain:
           files: ["**/internal/cli/*/**", "!**/internal/cli/explain/**"]
           deny:

@@ -1,10 +1,12 @@
 // Package cli is the evenkeel command line. Each command has a package, which imports no other
-// command's: simulate, audit and explain. They share the rest:
+// command's: drill, capacity, simulate, audit and explain. They share the rest:
 //   - input: the flags that name a cluster, a snapshot or a scheduler config
 //   - manifest: objects from YAML and JSON
 //   - snapshot: a cluster's objects, from files or from its API server
 //   - offline: the real scheduler plugins, run over a snapshot
-//   - output and ordered: escaping, tables, and grouping in a repeatable order
+//   - scenario and adopt: steps, checked and made ready to run
+//   - model and study: a cluster in memory, and the flags of the commands that ask questions of one
+//   - output, junit, page and ordered: escaping, tables, formats, and grouping in a repeatable order
 package cli
 
 import (
@@ -18,6 +20,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"evenkeel.dev/evenkeel/internal/cli/audit"
+	"evenkeel.dev/evenkeel/internal/cli/capacity"
+	"evenkeel.dev/evenkeel/internal/cli/drill"
 	"evenkeel.dev/evenkeel/internal/cli/explain"
 	"evenkeel.dev/evenkeel/internal/cli/output"
 	"evenkeel.dev/evenkeel/internal/cli/simulate"
@@ -63,7 +67,7 @@ func newRootCommand(program string) *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
-	root.AddCommand(simulate.NewCommand(), audit.NewCommand(), explain.NewCommand(), &cobra.Command{
+	root.AddCommand(drill.NewCommand(), capacity.NewCommand(), simulate.NewCommand(), audit.NewCommand(), explain.NewCommand(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,

@@ -88,6 +88,13 @@ func (k *KubeFlags) fellBack(cfg *rest.Config) bool {
 // softMemoryLimit keeps the heap of the largest clusters, some 2 GiB, from doubling between collections.
 const softMemoryLimit = 3500 << 20
 
+// LimitMemory has garbage collected harder near softMemoryLimit, unless GOMEMLIMIT is set.
+func LimitMemory() {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(softMemoryLimit)
+	}
+}
+
 // Source is the cluster that a command reads: a live one, or a snapshot of one.
 type Source struct {
 	Kube  *KubeFlags
@@ -126,9 +133,7 @@ func (s *Source) Namespace() (string, error) {
 
 // Read returns the whole of a snapshot, or the given kinds of a live cluster.
 func (s *Source) Read(cmd *cobra.Command, kinds ...snapshot.Kind) (*snapshot.Cluster, error) {
-	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(softMemoryLimit)
-	}
+	LimitMemory()
 	if !s.Live() {
 		if flag := s.Kube.Given(); flag != "" {
 			return nil, fmt.Errorf("%s is for a live cluster, and cannot go with -f", flag)
