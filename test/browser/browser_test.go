@@ -1,6 +1,6 @@
 //go:build browser
 
-// Package browser tests the page of `evenkeel simulate -o html` in headless Chromium.
+// Package browser tests the pages of `evenkeel simulate` and `evenkeel drill` in headless Chromium.
 package browser
 
 import (

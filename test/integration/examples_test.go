@@ -37,6 +37,7 @@ func TestExamples(t *testing.T) {
 		"busy-node":       exampleBusyNode,
 		"rollout":         exampleRollout,
 		"no-duplicates":   exampleNoDuplicates,
+		"fragile-shop":    exampleFragileShop,
 	}
 	folders, err := os.ReadDir(examplesFolder)
 	require.NoError(t, err)

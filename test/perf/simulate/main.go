@@ -1,6 +1,7 @@
 //go:build unix
 
-// Command simulate measures `evenkeel simulate` on a small scenario and on snapshots of growing size.
+// Command simulate measures `evenkeel simulate` on a small scenario and on snapshots of growing size. With -drill it
+// measures `evenkeel drill` and `evenkeel capacity` instead.
 package main
 
 import (
@@ -45,6 +46,8 @@ var (
 	evenkeel = flag.String("evenkeel", "bin/evenkeel", "the program to measure")
 	sizes    = flag.String("nodes", "250,500,1000", "the sizes of the snapshots, in nodes")
 	replace  = flag.Bool("replace", false, "also run each snapshot with --replace")
+	drills   = flag.Bool("drill", false, "measure drill and capacity, and not simulate")
+	compare  = flag.Bool("compare", false, "with -drill, also run drill --compare")
 	keepIn   = flag.String("dir", "", "write the input files to this folder, and leave them there")
 )
 
@@ -64,13 +67,11 @@ func run() (err error) {
 		}
 		defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	}
-	fmt.Printf("%d CPUs\n\n| Input | File | Pods bound | Wall time | CPU time | Peak RSS |\n|---|--:|--:|--:|--:|--:|\n", runtime.NumCPU())
-	small := filepath.Join(dir, "small.yaml")
-	if err := os.WriteFile(small, []byte(smallScenario), 0o600); err != nil {
-		return err
-	}
-	if err := measure("16 nodes, `--compare`", 64, small, "--compare"); err != nil {
-		return err
+	fmt.Printf("%d CPUs\n\n| Input | File | Pods | Wall time | CPU time | Peak RSS |\n|---|--:|--:|--:|--:|--:|\n", runtime.NumCPU())
+	if !*drills {
+		if err := measureSmall(filepath.Join(dir, "small.yaml")); err != nil {
+			return err
+		}
 	}
 	for size := range strings.SplitSeq(*sizes, ",") {
 		nodes, err := strconv.Atoi(size)
@@ -84,6 +85,13 @@ func run() (err error) {
 	return nil
 }
 
+func measureSmall(path string) error {
+	if err := os.WriteFile(path, []byte(smallScenario), 0o600); err != nil {
+		return err
+	}
+	return measure("16 nodes, `--compare`", 64, path, "--compare")
+}
+
 func measureSnapshot(path string, nodes int) error {
 	file, err := os.Create(path)
 	if err != nil {
@@ -92,6 +100,9 @@ func measureSnapshot(path string, nodes int) error {
 	buffered := bufio.NewWriter(file)
 	if err := errors.Join(writeSnapshot(buffered, nodes), buffered.Flush(), file.Close()); err != nil {
 		return err
+	}
+	if *drills {
+		return measureDrills(path, nodes)
 	}
 	name := fmt.Sprintf("Snapshot of %d nodes", nodes)
 	if err := measure(name, nodes*podsPerNode, path); err != nil || !*replace {
@@ -122,16 +133,19 @@ func measure(name string, pods int, path string, flags ...string) error {
 	if bound != pods || pending > 0 {
 		return fmt.Errorf("%s: %d pods are bound and %d pending; the input has %d", name, bound, pending, pods)
 	}
+	return printRow(name, path, bound, wall, cmd.ProcessState)
+}
+
+func printRow(name, path string, pods int, wall time.Duration, state *os.ProcessState) error {
 	info, err := os.Stat(path)
 	if err != nil {
 		return err
 	}
-	state := cmd.ProcessState
 	peak := state.SysUsage().(*syscall.Rusage).Maxrss
 	if runtime.GOOS != "darwin" {
 		peak <<= 10 // Only macOS counts in bytes.
 	}
 	fmt.Printf("| %s | %.1f MiB | %d | %.1f s | %.1f s | %d MiB |\n",
-		name, float64(info.Size())/(1<<20), bound, wall.Seconds(), (state.UserTime() + state.SystemTime()).Seconds(), peak>>20)
+		name, float64(info.Size())/(1<<20), pods, wall.Seconds(), (state.UserTime() + state.SystemTime()).Seconds(), peak>>20)
 	return nil
 }
