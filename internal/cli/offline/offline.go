@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/go-logr/logr"
 	v1 "k8s.io/api/core/v1"
@@ -39,6 +40,9 @@ const spareStockName = "(stock)"
 
 // Scheduler is a scheduler that has seen a snapshot, and takes no pod from its queue.
 type Scheduler struct {
+	// Now is the time at which Room judges a placeholder's preemption toleration. New sets it to the present.
+	Now time.Time
+
 	profiles []*Profile
 	stock    *Profile
 	cluster  *snapshot.Cluster
@@ -71,7 +75,7 @@ func New(ctx context.Context, cluster *snapshot.Cluster, cfg *config.KubeSchedul
 	defer stop()
 	serve(factory, client, cluster)
 
-	s := &Scheduler{cluster: cluster, nominated: nominatedNodes(cluster.Pods), stores: storesOf(factory), holders: newHolders()}
+	s := &Scheduler{Now: time.Now(), cluster: cluster, nominated: nominatedNodes(cluster.Pods), stores: storesOf(factory), holders: newHolders()}
 	discard := func(string) events.EventRecorderLogger { return &events.FakeRecorder{} }
 	sched, err := scheduler.New(ctx, client, factory, nil, discard,
 		scheduler.WithComponentConfigVersion(cfg.APIVersion),

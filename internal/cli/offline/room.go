@@ -22,6 +22,7 @@ import (
 	"evenkeel.dev/evenkeel/internal/cli/snapshot"
 	"evenkeel.dev/evenkeel/internal/placement/harm"
 	"evenkeel.dev/evenkeel/internal/placement/priority"
+	"evenkeel.dev/evenkeel/pkg/plugins/preemption"
 	"evenkeel.dev/evenkeel/pkg/plugins/spread"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
@@ -47,7 +48,7 @@ type Obstacle struct {
 // Room places copies of a pod by the real filters until there are limit of them or the next fits
 // nowhere, and takes them off again. The pod may be a bare template, or one of a workload's pods.
 //
-// The room of placeholders counts if the pod outranks them and may preempt; that of other pods does
+// The room of placeholders counts if the pod may preempt them, their preemption toleration included; that of other pods does
 // not. maxStarting, which only delays a pod, is left out, and so are the volumes and devices that
 // each replica has made for it.
 func (p *Profile) Room(ctx context.Context, pod *v1.Pod, limit int) (room Room, err error) {
@@ -209,11 +210,13 @@ func (f *roomSearch) nodeCopy(node fwk.NodeInfo) fwk.NodeInfo {
 // reopen lets placeholders make way, and adds their nodes to those that are still open.
 func (f *roomSearch) reopen(open []fwk.NodeInfo) []fwk.NodeInfo {
 	s, priority := f.profile.scheduler, corev1helpers.PodPriority(f.pod)
+	tolerations := f.profile.preemptionTolerations()
 	f.evictable = map[string][]fwk.PodInfo{}
 	for _, node := range s.Nodes() {
 		name := node.Node().Name
 		for _, placeholder := range s.placeholders[name] {
-			if corev1helpers.PodPriority(placeholder.GetPod()) < priority && f.refusals[name].Code() == fwk.Unschedulable {
+			_, exempt := tolerations.Exempt(placeholder.GetPod(), priority, s.Now)
+			if !exempt && corev1helpers.PodPriority(placeholder.GetPod()) < priority && f.refusals[name].Code() == fwk.Unschedulable {
 				f.evictable[name] = append(f.evictable[name], placeholder)
 			}
 		}
@@ -225,6 +228,17 @@ func (f *roomSearch) reopen(open []fwk.NodeInfo) []fwk.NodeInfo {
 		return nil
 	}
 	return open
+}
+
+// preemptionTolerations returns those that the profile's preemption heeds. The stock plugin heeds none.
+func (p *Profile) preemptionTolerations() harm.Tolerations {
+	all := harm.Tolerations{}
+	if p.Preempter() == preemption.Name {
+		for _, class := range p.scheduler.cluster.PriorityClasses {
+			_ = all.Add(class) // As in the plugin, a class with a malformed annotation tolerates nothing.
+		}
+	}
+	return all
 }
 
 func placeholdersOn(nodes []fwk.NodeInfo) map[string][]fwk.PodInfo {

@@ -22,11 +22,18 @@ type Change struct {
 // Suppose makes a change, calls judge, and takes the change back. Cycles that began before it are invalid from
 // then on.
 func (s *Scheduler) Suppose(change Change, judge func() error) error {
+	return s.SupposeEach(func(apply func(Change) error) error {
+		if err := apply(change); err != nil {
+			return err
+		}
+		return judge()
+	})
+}
+
+// SupposeEach is Suppose for changes that depend on one another. It takes back all that judge has applied.
+func (s *Scheduler) SupposeEach(judge func(apply func(Change) error) error) error {
 	var log undoLog
-	err := s.apply(change, &log)
-	if err == nil {
-		err = judge()
-	}
+	err := judge(func(change Change) error { return s.apply(change, &log) })
 	return errors.Join(err, s.undo(log))
 }
 
