@@ -11,7 +11,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	volumehelpers "k8s.io/component-helpers/storage/volume"
 
 	tc "evenkeel.dev/evenkeel/internal/testcluster"
 )
@@ -38,20 +37,9 @@ func (p pool) newSet(t *testing.T, replicas int32, constraint tc.PodOption) func
 }
 
 // newVolume returns the option that mounts it.
-func (p pool) newVolume(t *testing.T, ordinal int, in string) tc.PodOption {
+func (p pool) newVolume(ordinal int, in string) tc.PodOption {
 	name := fmt.Sprint("data-", p.name, "-", ordinal)
-	_, err := p.Client.CoreV1().PersistentVolumes().Create(p.Ctx, &v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1.PersistentVolumeSpec{
-		Capacity: claimSize, AccessModes: claimModes, PersistentVolumeSource: v1.PersistentVolumeSource{CSI: &v1.CSIPersistentVolumeSource{Driver: "example.com", VolumeHandle: name}},
-		NodeAffinity: &v1.VolumeNodeAffinity{Required: &v1.NodeSelector{NodeSelectorTerms: []v1.NodeSelectorTerm{{
-			MatchExpressions: []v1.NodeSelectorRequirement{{Key: v1.LabelTopologyZone, Operator: v1.NodeSelectorOpIn, Values: []string{in}}},
-		}}}},
-	}}, metav1.CreateOptions{})
-	require.NoError(t, err)
-	_, err = p.Client.CoreV1().PersistentVolumeClaims(metav1.NamespaceDefault).Create(p.Ctx, &v1.PersistentVolumeClaim{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{volumehelpers.AnnBindCompleted: "yes"}},
-		Spec:       v1.PersistentVolumeClaimSpec{VolumeName: name, AccessModes: claimModes, Resources: v1.VolumeResourceRequirements{Requests: claimSize}},
-	}, metav1.CreateOptions{})
-	require.NoError(t, err)
+	p.CreateBoundClaim(metav1.NamespaceDefault, name, in)
 	return func(pod *v1.Pod) {
 		pod.Spec.Volumes = []v1.Volume{{Name: "data", VolumeSource: v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: name}}}}
 	}
@@ -63,7 +51,7 @@ func (p pool) growWithoutZoneA(t *testing.T, constraint tc.PodOption, restartSch
 	p.addNodes("abc", 1)
 	var mounts []tc.PodOption
 	for ordinal, in := range "abcabc" {
-		mounts = append(mounts, p.newVolume(t, ordinal, string(in)))
+		mounts = append(mounts, p.newVolume(ordinal, string(in)))
 	}
 	replica := p.newSet(t, 8, constraint)
 	// Stock would keep these from their volumes while zone a is empty.
