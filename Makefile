@@ -51,9 +51,10 @@ peers-tools:
 	$(GO) -C hack/peers build -o $(CURDIR)/bin/peers/karpenter sigs.k8s.io/karpenter/kwok
 	$(GO) -C hack/peers build -o $(CURDIR)/bin/peers/kwok sigs.k8s.io/kwok/cmd/kwok
 	$(GO) -C hack/metrics-server build -o $(CURDIR)/bin/peers/metrics-server sigs.k8s.io/metrics-server/cmd/metrics-server
+	$(GO) -C hack/kube-state-metrics build -o $(CURDIR)/bin/peers/kube-state-metrics k8s.io/kube-state-metrics/v2
 
 test-peers: peers-tools
-	EVENKEEL_PEERS_BIN=$(CURDIR)/bin/peers $(GO_TEST) -tags peers -count 1 -timeout 40m -v ./test/peers
+	EVENKEEL_PEERS_BIN=$(CURDIR)/bin/peers PROMTOOL=$(PROMTOOL) $(GO_TEST) -tags peers -count 1 -timeout 40m -v ./test/peers
 
 # BENCH takes the options of test/perf, as in: make bench BENCH='-quick -workloads SchedulingBasic'
 bench: bench-tools
