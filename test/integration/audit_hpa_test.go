@@ -1,12 +1,9 @@
 package integration
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -16,79 +13,27 @@ import (
 	v1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/client-go/discovery/cached/memory"
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/informers"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/restmapper"
-	"k8s.io/client-go/scale"
-	"k8s.io/kubernetes/pkg/controller/podautoscaler"
-	podmetrics "k8s.io/kubernetes/pkg/controller/podautoscaler/metrics"
 
 	tc "evenkeel.dev/evenkeel/internal/testcluster"
 )
 
-// auditMetrics stands for metrics-server. It shares a load, in millicores, evenly among a workload's pods.
-type auditMetrics struct {
-	podmetrics.MetricsClient
-	client kubernetes.Interface
-	// load is negative while the server is down.
-	load atomic.Int64
-}
-
-func (m *auditMetrics) GetResourceMetric(ctx context.Context, _ v1.ResourceName, namespace string, selector labels.Selector, _ string) (podmetrics.PodMetricsInfo, time.Time, error) {
-	load := m.load.Load()
-	pods, err := m.client.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: selector.String()})
-	if err != nil || load < 0 {
-		return nil, time.Time{}, errors.Join(errors.New("the metrics API is down"), err)
-	}
-	info := podmetrics.PodMetricsInfo{}
-	for _, pod := range pods.Items {
-		info[pod.Name] = podmetrics.PodMetric{Timestamp: time.Now(), Value: load / int64(len(pods.Items))}
-	}
-	return info, time.Now(), nil
-}
-
-// auditController is the real HorizontalPodAutoscaler controller, for one namespace.
 type auditController struct {
-	*auditMetrics
-	stop func()
+	*tc.Autoscaling
 	// role is all that lets it read and write a scale.
 	role *rbacv1.ClusterRole
 }
 
 func auditStartController(l auditLab, load int64) auditController {
 	user := "controller-" + l.name
-	c := auditController{auditMetrics: &auditMetrics{client: l.Client}, role: &rbacv1.ClusterRole{
+	role := &rbacv1.ClusterRole{
 		ObjectMeta: metav1.ObjectMeta{Name: user},
 		Rules: []rbacv1.PolicyRule{
 			{APIGroups: []string{""}, Resources: []string{"nodes"}, Verbs: []string{"list"}},
 			{APIGroups: []string{"*"}, Resources: []string{"*/scale"}, Verbs: []string{"get", "update"}},
 		},
-	}}
-	c.load.Store(load)
-	l.grant(user, c.role)
-	discovery := memory.NewMemCacheClient(l.Client.Discovery())
-	mapper := restmapper.NewDeferredDiscoveryRESTMapper(discovery)
-	scales, err := scale.NewForConfig(l.configOf(user), mapper, dynamic.LegacyAPIPathResolverFunc, scale.NewDiscoveryScaleKindResolver(discovery))
-	require.NoError(l.t, err)
-
-	ctx, cancel := context.WithCancel(l.Ctx)
-	factory := informers.NewSharedInformerFactoryWithOptions(l.Client, 0, informers.WithNamespace(l.name))
-	const syncPeriod, downscaleWindow, tolerance = 200 * time.Millisecond, 5 * time.Minute, 0.1
-	controller := podautoscaler.NewHorizontalController(ctx, l.Client.CoreV1(), scales, l.Client.AutoscalingV2(), mapper, c.auditMetrics,
-		factory.Autoscaling().V2().HorizontalPodAutoscalers(), factory.Core().V1().Pods(), syncPeriod, downscaleWindow, tolerance, 0, 0)
-	factory.Start(ctx.Done())
-	var running sync.WaitGroup
-	running.Go(func() { controller.Run(ctx, 1) })
-	c.stop = func() {
-		cancel()
-		running.Wait()
-		factory.Shutdown()
 	}
-	l.t.Cleanup(c.stop)
-	return c
+	l.grant(user, role)
+	return auditController{l.StartAutoscaling(l.configOf(user), l.name, load), role}
 }
 
 func (c auditController) setScaleVerbs(l auditLab, verbs ...string) {
@@ -151,12 +96,6 @@ func auditOverloaded(l auditLab) (*appsv1.Deployment, auditController) {
 	return web, controller
 }
 
-// auditFirstCommand returns a fix up to the end of its first command.
-func auditFirstCommand(fix string) string {
-	command, _, _ := strings.Cut(fix, "\n# ")
-	return command
-}
-
 func auditUnreadableScale(l auditLab) {
 	web, controller := auditOverloaded(l)
 	controller.setScaleVerbs(l, "update")
@@ -168,7 +107,7 @@ func auditUnreadableScale(l auditLab) {
 	for _, part := range []string{"cannot read the scale", "FailedGetScale", "ScalingActive still reads True", "3 replicas of at most 10", "96% CPU against a target of 80%"} {
 		assert.Contains(l.t, f.Message, part)
 	}
-	l.paste(auditFirstCommand(f.Fix))
+	l.apply(f)
 	l.WaitRolledOut(web)
 	assert.Len(l.t, l.BoundPods(tc.App(l.name)), 4)
 	l.expect("hpa-stuck")
@@ -187,14 +126,14 @@ func auditWrongTarget(l auditLab) {
 
 	auditStartController(l, 3*96)
 	auditWaitHPA(l, "FailedGetScale")
-	l.paste(l.expect("hpa-stuck").Fix)
+	l.apply(l.expect("hpa-stuck"))
 	auditWaitHPA(l, "4 replicas 72%", "AbleToScale=True")
 	l.expect()
 }
 
 func auditNoMetrics(l auditLab) {
 	web, controller := auditOverloaded(l)
-	controller.load.Store(-1)
+	controller.Millicores.Store(-1)
 	auditWaitHPA(l, "ScalingActive=False FailedGetResourceMetric")
 	f := l.expect("hpa-stuck")
 	assert.Contains(l.t, f.Message, "has no metrics")
@@ -205,7 +144,7 @@ func auditNoMetrics(l auditLab) {
 	l.expect()
 
 	// Over the target, but within the tolerance.
-	controller.load.Store(3 * 87)
+	controller.Millicores.Store(3 * 87)
 	l.Scale(web, 3)
 	l.WaitRolledOut(web)
 	auditWaitHPA(l, "3 replicas 87%", "ScalingActive=True")
@@ -215,11 +154,11 @@ func auditNoMetrics(l auditLab) {
 
 func auditHung(l auditLab) {
 	web, controller := auditOverloaded(l)
-	controller.stop()
+	controller.Stop()
 	auditAllowTenReplicas(l)
 	f := l.expect("hpa-stuck")
 	assert.Contains(l.t, f.Message, "no scaling in the last 5 minutes")
-	l.paste(auditFirstCommand(f.Fix))
+	l.apply(f)
 	l.WaitRolledOut(web)
 	assert.Len(l.t, l.BoundPods(tc.App(l.name)), 4)
 	l.expect()
@@ -243,10 +182,43 @@ func auditHeadroom(l auditLab) {
 	assert.Contains(l.t, f.Message, "Only 7 of the 10")
 	assert.Contains(l.t, f.Message, "Insufficient cpu")
 	assert.Contains(l.t, f.Message, "once placeholders make way")
-	l.paste(f.Fix)
+	l.apply(f)
 	l.expect()
 
-	controller.stop()
+	controller.Stop()
 	l.Scale(web, 10)
 	l.WaitSettled(pods, 7, 3)
+}
+
+func auditNoController(l auditLab) {
+	auditOverloaded(l)
+	l.createLease(metav1.NamespaceSystem, "kube-controller-manager", 0)
+	l.expect()
+
+	l.later = 2 * time.Minute
+	f := l.expect("hpa-stuck")
+	assert.Contains(l.t, f.Message, "Its controller is down")
+	l.apply(f)
+}
+
+// auditKEDA stands in for KEDA, which writes its ScaledObject's settings over those of the autoscaler.
+func auditKEDA(l auditLab) {
+	l.nodes("worker", 1)
+	web, _ := l.deploy(2, tc.Request(v1.ResourceCPU, "4"))
+	l.WaitRolledOut(web)
+	l.createCustom("keda.sh", "ScaledObject", "Namespaced",
+		`{"maxReplicaCount": 10, "scaleTargetRef": {"apiVersion": "extensions/v1beta1", "kind": "Deployment", "name": "keda"}}`)
+	auditCreateHPA(l, "extensions/v1beta1", 10)
+	l.paste("kubectl label hpa/keda -n keda scaledobject.keda.sh/name=keda")
+	reconcile := func() {
+		l.paste(`kubectl patch hpa/keda -n keda --type=merge -p "{\"spec\": {$(kubectl get scaledobject/keda -n keda ` +
+			`-o 'go-template="maxReplicas": {{.spec.maxReplicaCount}}, "scaleTargetRef": { "apiVersion": "{{.spec.scaleTargetRef.apiVersion}}" }')}}"`)
+	}
+	auditStartController(l, 3*3200)
+	auditWaitHPA(l, "FailedGetScale")
+	l.apply(l.expect("hpa-stuck", "hpa-headroom"), reconcile)
+	auditWaitHPA(l, "3 replicas 80%", "AbleToScale=True")
+
+	l.apply(l.expect("hpa-headroom"), reconcile)
+	l.expect()
 }

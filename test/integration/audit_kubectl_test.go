@@ -11,9 +11,11 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/kubectl/pkg/cmd/annotate"
+	"k8s.io/kubectl/pkg/cmd/auth"
 	"k8s.io/kubectl/pkg/cmd/clusterinfo"
 	"k8s.io/kubectl/pkg/cmd/create"
 	kubectldelete "k8s.io/kubectl/pkg/cmd/delete"
+	"k8s.io/kubectl/pkg/cmd/describe"
 	"k8s.io/kubectl/pkg/cmd/drain"
 	"k8s.io/kubectl/pkg/cmd/get"
 	"k8s.io/kubectl/pkg/cmd/label"
@@ -21,6 +23,7 @@ import (
 	"k8s.io/kubectl/pkg/cmd/replace"
 	"k8s.io/kubectl/pkg/cmd/rollout"
 	kubectlscale "k8s.io/kubectl/pkg/cmd/scale"
+	kubectlset "k8s.io/kubectl/pkg/cmd/set"
 	"k8s.io/kubectl/pkg/cmd/taint"
 	cmdutil "k8s.io/kubectl/pkg/cmd/util"
 )
@@ -41,6 +44,7 @@ func init() {
 		get.NewCmdGet("kubectl", f, streams), label.NewCmdLabel(f, streams), patch.NewCmdPatch(f, streams), replace.NewCmdReplace(f, streams),
 		rollout.NewCmdRollout("kubectl", f, streams), kubectlscale.NewCmdScale(f, streams),
 		annotate.NewCmdAnnotate("kubectl", f, streams), taint.NewCmdTaint(f, streams),
+		auth.NewCmdAuth(f, streams), describe.NewCmdDescribe("kubectl", f, streams), drain.NewCmdCordon(f, streams), kubectlset.NewCmdSet(f, streams),
 	)
 	if root.Execute() != nil {
 		os.Exit(1)

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -17,12 +18,14 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
 	"evenkeel.dev/evenkeel/internal/cli/audit"
 	"evenkeel.dev/evenkeel/internal/cli/snapshot"
 	tc "evenkeel.dev/evenkeel/internal/testcluster"
+	"evenkeel.dev/evenkeel/pkg/plugins"
 )
 
 const (
@@ -36,8 +39,13 @@ const (
 // controllers, a kubelet, Evenkeel and the stock scheduler.
 type auditLab struct {
 	*tc.Cluster
-	t                        *testing.T
-	name, binary, kubeconfig string
+	t                *testing.T
+	name, kubeconfig string
+	metrics          tc.MetricsAPI
+	// later is added to the audit's clock.
+	later time.Duration
+	// applied are the kinds of fix that the subtest has applied.
+	applied sets.Set[string]
 	// seeNodes waits until both schedulers know the nodes as they are.
 	seeNodes func()
 }
@@ -70,7 +78,7 @@ func (l auditLab) setKubelet(name string, change tc.NodeOption) {
 func (l auditLab) evenkeel(env []string, args ...string) (stdout, stderr string, status int) {
 	l.t.Helper()
 	var out, errOut strings.Builder
-	cmd := exec.CommandContext(l.Ctx, l.binary, args...)
+	cmd := exec.CommandContext(l.Ctx, buildOnce(l.t, "evenkeel", "evenkeel.dev/evenkeel/cmd/evenkeel"), args...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = append([]string{"HOME=" + l.t.TempDir(), "KUBECONFIG=" + l.kubeconfig}, env...), &out, &errOut
 	err := cmd.Run()
 	require.NotNil(l.t, cmd.ProcessState, "%v", err)
@@ -82,14 +90,23 @@ func (l auditLab) report(args ...string) audit.Report {
 	stdout, stderr, status := l.evenkeel(nil, append([]string{"audit", "-o", "json"}, args...)...)
 	var report audit.Report
 	require.NoError(l.t, json.Unmarshal([]byte(stdout), &report), stderr)
-	require.Equal(l.t, min(1, len(report.Findings)), status, stderr)
+	require.Equal(l.t, min(1, report.Failures()), status, stderr)
 	return report
 }
 
 // findings returns all that the audit finds in the lab, by any check. Nothing there may be skipped.
 func (l auditLab) findings() []audit.Finding {
 	l.t.Helper()
-	report := l.report("--as", auditUser, "-n", l.name)
+	options := audit.Options{Now: time.Now().Add(l.later), Namespace: l.name, HighPriority: audit.DefaultHighPriority, FailOn: audit.Warning}
+	var err error
+	options.Config, err = plugins.LoadConfig(nil)
+	require.NoError(l.t, err)
+	options.Live, err = audit.NewLive(l.configOf(auditUser))
+	require.NoError(l.t, err)
+	cluster, err := snapshot.Read(l.Ctx, l.configOf(auditUser), audit.Kinds()...)
+	require.NoError(l.t, err)
+	report, err := audit.Run(l.Ctx, cluster, options)
+	require.NoError(l.t, err)
 	require.Empty(l.t, report.Skipped)
 	return slices.DeleteFunc(report.Findings, func(f audit.Finding) bool { return !strings.Contains(f.Object, "/"+l.name) })
 }
@@ -106,8 +123,16 @@ func (l auditLab) expect(checks ...string) audit.Finding {
 	if len(findings) == 0 {
 		return audit.Finding{}
 	}
-	l.t.Logf("%s\n%s\n%s", findings[0].Object, findings[0].Message, findings[0].Fix)
 	return findings[0]
+}
+
+// first returns the lab's first finding of that check, which must have one.
+func (l auditLab) first(check string) audit.Finding {
+	l.t.Helper()
+	findings := l.findings()
+	i := slices.IndexFunc(findings, func(f audit.Finding) bool { return f.Check == check })
+	require.NotEqual(l.t, -1, i, "%+v", findings)
+	return findings[i]
 }
 
 func (l auditLab) paste(fix string) { l.t.Helper(); auditShell(l.t, l.kubeconfig, fix) }
@@ -144,33 +169,74 @@ func auditRole(t *testing.T) *rbacv1.ClusterRole {
 	return role
 }
 
+// auditCases lists with each case the kinds of fix that it applies.
+var auditCases = []struct {
+	name  string
+	run   func(auditLab)
+	fixes string
+}{
+	{"skew", auditSkew, "restart-pods"},
+	{"hard-skew", auditHardSkew, "amend-spread"},
+	{"min-domains", auditMinDomains, "lower-min-domains"},
+	{"surplus", auditSurplus, "delete-surplus"},
+	{"no-room", auditNoRoom, "advice amend-spread"},
+	{"volumes", auditSkewedVolumes, "advice"},
+	{"s1", auditEvicted, "honor-taints"},
+	{"s2", auditBlocked, "honor-taints"},
+	{"together", func(l auditLab) { auditTogether(l) }, "add-spread"},
+	{"stock-together", func(l auditLab) { auditTogether(l, auditStock) }, "add-spread"},
+	{"pending", auditPending, "advice"},
+	{"drain", auditBlockedDrain, "relax-budget"},
+	{"over-cap", auditOverCap, "advice drain-surplus"},
+	{"bare-over-cap", auditBarePodsOverCap, "raise-cap"},
+	{"kubelets", auditKubelets, "configure-kubelet"},
+	{"node-class", auditNodeClass, "patch-node-class"},
+	{"silent", auditSilentNode, "cordon-node"},
+	{"overuse", auditOveruse, "advice set-requests"},
+	{"blind", auditBlind, "configure-kubelet"},
+	{"disagrees", auditDisagrees, "ignore-taints"},
+	{"untolerated", auditUntolerated, "tolerate-pod tolerate-template"},
+	{"no-scheduler", auditNoScheduler, "reassign-pod reassign-template"},
+	{"routed", auditRouted, "reassign-pod reassign-template"},
+	{"refused-copy", auditRefusedCopy, ""},
+	{"budget", auditBudget, "add-budget"},
+	{"headroom", auditHeadroom, "limit-autoscaler"},
+	{"keda", auditKEDA, "retarget-scaled-object limit-scaled-object"},
+	{"unreadable-scale", auditUnreadableScale, "scale-by-hand"},
+	{"wrong-target", auditWrongTarget, "retarget-autoscaler"},
+	{"no-metrics", auditNoMetrics, ""},
+	{"hung", auditHung, "scale-by-hand"},
+	{"no-controller", auditNoController, "advice"},
+	{"snapshot", auditSnapshot, ""},
+	{"role", auditRoleSuffices, ""},
+	{"forbidden", auditForbidden, ""},
+	{"statuses", auditExitStatuses, ""},
+}
+
 func TestAudit(t *testing.T) {
-	binary := buildOnce(t, "evenkeel", "evenkeel.dev/evenkeel/cmd/evenkeel")
+	var covered []string
+	for _, test := range auditCases {
+		covered = append(covered, strings.Fields(test.fixes)...)
+	}
+	for _, kind := range audit.FixKinds() {
+		require.Contains(t, covered, string(kind), "each kind of fix needs a case that applies it")
+	}
+
 	c := tc.New(t)
 	c.StartControllers()
 	c.StartKubelet()
-	c.InstallMetricsAPI("v1beta1")
+	root := auditLab{Cluster: c, t: t, kubeconfig: c.Kubeconfig(), metrics: c.InstallMetricsAPI("v1beta1")}
 	evenkeel, stock := c.StartEvenkeel(""), c.StartStock()
-	root := auditLab{Cluster: c, t: t, binary: binary, kubeconfig: c.Kubeconfig()}
 	root.grant(auditUser, auditRole(t))
 
-	for _, test := range []struct {
-		name string
-		run  func(auditLab)
-	}{
-		{"skew", auditSkew}, {"hard-skew", auditHardSkew}, {"s1", auditEvicted}, {"s2", auditBlocked},
-		{"over-cap", auditOverCap}, {"kubelets", auditKubelets}, {"blind", auditBlind},
-		{"untolerated", auditUntolerated}, {"no-scheduler", auditNoScheduler}, {"budget", auditBudget},
-		{"headroom", auditHeadroom}, {"unreadable-scale", auditUnreadableScale}, {"wrong-target", auditWrongTarget},
-		{"no-metrics", auditNoMetrics}, {"hung", auditHung},
-		{"snapshot", auditSnapshot}, {"role", auditRoleSuffices}, {"forbidden", auditForbidden}, {"statuses", auditExitStatuses},
-	} {
+	for _, test := range auditCases {
 		t.Run(test.name, func(t *testing.T) {
 			l := root
-			l.Cluster, l.t, l.name = c.For(t), t, test.name
+			l.Cluster, l.t, l.name, l.applied = c.For(t), t, test.name, sets.New[string]()
 			l.seeNodes = func() { l.WaitSchedulerSeesNodes(evenkeel); l.WaitSchedulerSeesNodes(stock) }
 			l.CreateNamespaces(l.name)
 			test.run(l)
+			assert.ElementsMatch(t, strings.Fields(test.fixes), sets.List(l.applied))
 		})
 	}
 }
@@ -189,7 +255,7 @@ func auditNewZone(l auditLab, options ...tc.PodOption) {
 	f := l.expect("spread-skew")
 	assert.Equal(l.t, "deployment/"+l.name+"/"+l.name, f.Object)
 	assert.Contains(l.t, f.Message, "(3/3/0)")
-	l.paste(f.Fix)
+	l.apply(f)
 	l.WaitRolledOut(web)
 	assert.Equal(l.t, []int{2, 2, 2}, l.CountByNode(pods).Sorted())
 	l.expect()
@@ -206,9 +272,12 @@ func auditEvicted(l auditLab) {
 	l.expect()
 
 	l.nodes("master", 1, tc.Master())
+	assert.Equal(l.t, audit.Info, l.expect("spread-tainted-domains").Severity)
+	descheduler := l.CreatePods(tc.Pod("descheduler", l.inPool([]tc.PodOption{tc.Image("descheduler:v0.36.0")})...))[0]
+	defer l.DeletePod(descheduler, 0)
 	f := l.expect("spread-tainted-domains")
-	assert.Contains(l.t, f.Message, "descheduler")
-	l.paste(f.Fix)
+	assert.Equal(l.t, audit.Warning, f.Severity)
+	l.apply(f)
 	l.WaitRolledOut(web)
 	l.expect()
 }
@@ -226,7 +295,7 @@ func auditBlocked(l auditLab) {
 	l.WaitSettled(pods, 3, 3)
 	f := l.expect("spread-tainted-domains")
 	assert.Contains(l.t, f.Message, "blocks its 3 Pending pods")
-	l.paste(f.Fix)
+	l.apply(f)
 	l.WaitRolledOut(web)
 	l.expect()
 }
@@ -239,10 +308,12 @@ func auditOverCap(l auditLab) {
 
 	l.Scale(web, 5)
 	l.WaitRolledOut(web)
+	l.apply(l.expect("node-over-cap", "node-max-pods"))
+
 	l.nodes("spare", 1)
-	f := l.expect("node-over-cap", "node-max-pods")
+	f := l.first("node-over-cap")
 	assert.Contains(l.t, f.Message, "5 pods, 2 more than its cap of 3")
-	l.paste(f.Fix)
+	l.apply(f)
 	l.WaitRolledOut(web)
 	assert.Equal(l.t, tc.Counts{"over-cap-full-0": 3, "over-cap-spare-0": 2}, l.CountByNode(pods))
 	assert.False(l.t, l.GetNode("over-cap-full-0").Spec.Unschedulable)
@@ -250,14 +321,14 @@ func auditOverCap(l auditLab) {
 }
 
 // auditRestartKubelet has a node report what a kubelet would with the configuration in a fix.
-func auditRestartKubelet(l auditLab, name, fix string) {
+func auditRestartKubelet(l auditLab, name string, f audit.Finding) {
 	var config struct {
 		APIVersion, Kind string
 		MaxPods          *int
 		KubeReserved     v1.ResourceList
 	}
-	require.NoError(l.t, yaml.UnmarshalStrict([]byte(fix), &config))
-	l.setKubelet(name, func(node *v1.Node) {
+	require.NoError(l.t, yaml.UnmarshalStrict([]byte(f.Fix), &config))
+	report := func(node *v1.Node) {
 		if config.MaxPods != nil {
 			tc.Capacity(v1.ResourcePods, fmt.Sprint(*config.MaxPods))(node)
 		}
@@ -266,7 +337,10 @@ func auditRestartKubelet(l auditLab, name, fix string) {
 			left.Sub(reserved)
 			node.Status.Allocatable[name] = left
 		}
-	})
+		// A kubelet that restarts ends the pods that no longer fit.
+		assert.LessOrEqual(l.t, int64(l.CountByNode("")[node.Name]), node.Status.Allocatable.Pods().Value())
+	}
+	l.applyBy(f, func() { l.setKubelet(name, report) })
 }
 
 func auditKubelets(l auditLab) {
@@ -276,11 +350,11 @@ func auditKubelets(l auditLab) {
 	l.nodes("dense", 2, tc.Capacity(v1.ResourcePods, "234"), tc.NodeLabel("eks.amazonaws.com/nodegroup", l.name))
 	f := l.expect("node-max-pods")
 	assert.Equal(l.t, "nodepool/kubelets", f.Object)
-	auditRestartKubelet(l, "kubelets-dense-0", f.Fix)
-	auditRestartKubelet(l, "kubelets-dense-1", f.Fix)
+	auditRestartKubelet(l, "kubelets-dense-0", f)
+	auditRestartKubelet(l, "kubelets-dense-1", f)
 
 	l.nodes("bare", 1, tc.Capacity(v1.ResourceMemory, "64Gi"))
-	auditRestartKubelet(l, "kubelets-bare-0", l.expect("node-no-reservation").Fix)
+	auditRestartKubelet(l, "kubelets-bare-0", l.expect("node-no-reservation"))
 	l.expect()
 }
 
@@ -295,7 +369,7 @@ func auditBlind(l auditLab) {
 	l.expect("node-max-pods", "autoscaler-blind")
 	f := l.findings()[1]
 	assert.Contains(l.t, f.Message, "2 Pending pods")
-	auditRestartKubelet(l, "blind-full-0", f.Fix)
+	auditRestartKubelet(l, "blind-full-0", f)
 	l.expect()
 }
 
@@ -304,17 +378,18 @@ func auditUntolerated(l auditLab) {
 	l.nodes("gpu", 1, tc.Taint("gpu", v1.TaintEffectNoSchedule), tc.Taint("team", v1.TaintEffectNoExecute))
 	huge := l.CreatePods(tc.Pod("huge", l.inPool([]tc.PodOption{tc.Request(v1.ResourceCPU, "64")})...))[0]
 	l.WaitUnschedulable(huge, "")
-	l.expect()
+	l.expect("workload-pending")
+	l.DeletePod(huge, 0)
 
 	tool := l.CreatePods(tc.Pod("tool", l.inPool([]tc.PodOption{auditStock})...))[0]
 	l.WaitUnschedulable(tool, "untolerated taint")
-	l.paste(l.expect("pod-untolerated").Fix)
+	l.apply(l.expect("pod-untolerated"))
 	assert.Equal(l.t, "untolerated-master-0", l.WaitPodBound(tool))
 	assert.Len(l.t, l.GetPod(tool).Spec.Tolerations, len(tool.Spec.Tolerations)+1)
 
 	web, pods := l.deploy(1)
 	l.WaitSettled(pods, 0, 1)
-	l.paste(l.expect("pod-untolerated").Fix)
+	l.apply(l.expect("pod-untolerated"))
 	l.WaitRolledOut(web)
 	l.expect()
 }
@@ -322,25 +397,30 @@ func auditUntolerated(l auditLab) {
 func auditNoScheduler(l auditLab) {
 	l.nodes("worker", 1)
 	// Neither scheduler here holds a lease.
-	l.WaitUnschedulable(l.CreatePods(tc.Pod("huge", l.inPool([]tc.PodOption{tc.Request(v1.ResourceCPU, "64")})...))[0], "")
-	l.expect()
+	huge := l.CreatePods(tc.Pod("huge", l.inPool([]tc.PodOption{tc.Request(v1.ResourceCPU, "64")})...))[0]
+	l.WaitUnschedulable(huge, "")
+	l.expect("workload-pending")
+	l.DeletePod(huge, 0)
 
-	typo := tc.SchedulerName("evenkel")
-	tool := l.CreatePods(tc.Pod("tool", l.inPool([]tc.PodOption{typo})...))[0]
-	web, pods := l.deploy(1, typo)
-	l.Wait("the Deployment's pod", func() error {
-		if n := len(l.ListPods(pods)); n != 1 {
-			return fmt.Errorf("there are %d", n)
-		}
-		return nil
-	})
-	findings := l.findings()
-	require.Len(l.t, findings, 2)
-	for _, f := range findings {
-		assert.Equal(l.t, "pod-no-scheduler", f.Check)
-		l.paste(f.Fix)
+	// The API server merges matchLabelKeys into the selectors, and refuses a copy that has both.
+	byRelease := func(pod *v1.Pod) {
+		keys, c := []string{"release"}, &pod.Spec.TopologySpreadConstraints[0]
+		term := v1.PodAffinityTerm{TopologyKey: c.TopologyKey, LabelSelector: c.LabelSelector, MatchLabelKeys: keys}
+		c.MatchLabelKeys, pod.Spec.Affinity = keys, &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{
+			RequiredDuringSchedulingIgnoredDuringExecution:  []v1.PodAffinityTerm{term},
+			PreferredDuringSchedulingIgnoredDuringExecution: []v1.WeightedPodAffinityTerm{{Weight: 1, PodAffinityTerm: term}},
+		}}
 	}
+	typo := tc.SchedulerName("evenkel")
+	tool := l.CreatePods(tc.Pod("tool", l.inPool([]tc.PodOption{typo, tc.Label("release", "one"), tc.HardSpread(v1.LabelHostname, 1), byRelease})...))[0]
+	// A live audit waits until the pod is old enough to tell.
+	l.expect("pod-no-scheduler")
+	web, _ := l.deploy(1, typo)
+	l.reassignAll(2)
 	l.WaitPodBound(tool)
+	remade := l.GetPod(tool)
+	assert.Equal(l.t, tool.Spec.TopologySpreadConstraints, remade.Spec.TopologySpreadConstraints)
+	assert.Equal(l.t, tool.Spec.Affinity, remade.Spec.Affinity)
 	l.WaitRolledOut(web)
 	l.expect()
 }
@@ -354,7 +434,7 @@ func auditBudget(l auditLab) {
 	l.Priority(100_000)
 	l.UpdateDeployment(web, func(d *appsv1.Deployment) { d.Spec.Template.Spec.PriorityClassName = "priority100000" })
 	l.WaitRolledOut(web)
-	l.paste(l.expect("critical-no-budget").Fix)
+	l.apply(l.expect("critical-no-budget"))
 	l.expect()
 }
 
@@ -419,11 +499,13 @@ func auditForbidden(l auditLab) {
 	report := l.report("--as", "guest", "-n", l.name)
 	reasons := map[string]string{}
 	for _, skip := range report.Skipped {
-		reasons[skip.Check] = skip.Reason
+		reasons[skip.Check] += skip.Reason
 		assert.Contains(l.t, report.Checks, audit.Outcome{Check: skip.Check, Status: audit.Skipped})
 	}
 	assert.Contains(l.t, reasons["critical-no-budget"], "no permission to list poddisruptionbudgets")
 	assert.Contains(l.t, reasons["pod-no-scheduler"], "no permission to list leases")
+	assert.Contains(l.t, reasons["budget-blocks-drain"], "no permission to list poddisruptionbudgets")
+	assert.Contains(l.t, reasons["hpa-stuck"], "no permission to list leases")
 	assert.Contains(l.t, reasons["hpa-stuck"], "could not be probed")
 	assert.Contains(l.t, report.Checks, audit.Outcome{Check: "spread-skew", Status: audit.Passed})
 

@@ -7,6 +7,8 @@
 //     it reports no finding and no skip.
 //   - A waiting pod has no node and no scheduling gate, and is neither finished nor terminating.
 //   - A scheduler has answered a pod once it has bound it, nominated it or marked it unschedulable.
+//   - A rehearsal replaces running pods in the offline scheduler. A fix that would replace some is given only if
+//     all of them find a node there.
 //   - The signal is the taint that PodDensity puts on a full node, so that an autoscaler adds another.
 package audit
 
@@ -67,6 +69,7 @@ type auditor struct {
 	profiles  profiles
 	workloads *workloads
 
+	nodeNames  []string
 	nodeByName map[string]*v1.Node
 	limits     map[*v1.Node]density.Limits
 	groups     map[ref]nodeGroup
@@ -75,10 +78,19 @@ type auditor struct {
 	waiting     []*v1.Pod
 	autoscalers []*autoscaler
 
+	// explained are the waiting pods, and skewed the workloads, that a check has reported. Later checks pass over
+	// them, so that one fault is one finding.
+	explained map[*v1.Pod]bool
+	skewed    map[*workload]bool
+	// trials is what the running check may still spend on rehearsals.
+	trials int
+
 	// meter measures skew, and scheduler runs the real filters. They are costly, so each is built on first use.
 	meter, readyMeter func() *skew.Meter
 	podUsage          func() snapshot.PodUsage
 	scheduler         func() (*offline.Scheduler, error)
+	coverage          func() coverage
+	roomNotKnown      func() error
 }
 
 // Run runs every check on the cluster.
@@ -99,6 +111,7 @@ func Run(ctx context.Context, cluster *snapshot.Cluster, options Options) (Repor
 			}
 		}
 		if len(r.skips) == 0 {
+			a.renewTrials()
 			c.run(a, ctx, r)
 		}
 		if err := ctx.Err(); err != nil {
@@ -118,6 +131,7 @@ func newAuditor(ctx context.Context, cluster *snapshot.Cluster, options Options)
 	a := &auditor{
 		Cluster: cluster, Options: options, profiles: profiles, workloads: findWorkloads(cluster),
 		nodeByName: map[string]*v1.Node{}, limits: map[*v1.Node]density.Limits{}, groups: map[ref]nodeGroup{}, podsOnNode: map[string][]*v1.Pod{},
+		explained: map[*v1.Pod]bool{}, skewed: map[*workload]bool{},
 	}
 	switch {
 	case options.Live != nil:
@@ -129,6 +143,7 @@ func newAuditor(ctx context.Context, cluster *snapshot.Cluster, options Options)
 	}
 	for _, node := range cluster.Nodes {
 		a.nodeByName[node.Name], a.limits[node] = node, profiles.nodeArgs().Limits(node)
+		a.nodeNames = append(a.nodeNames, node.Name)
 		group := groupOf(node)
 		a.groups[group] = a.groups[group].with(node, a.limits[node].Cap)
 	}
@@ -143,8 +158,22 @@ func newAuditor(ctx context.Context, cluster *snapshot.Cluster, options Options)
 	a.meter = sync.OnceValue(func() *skew.Meter { return newMeter(cluster, cluster.Nodes) })
 	a.podUsage = sync.OnceValue(cluster.PodUsage)
 	a.readyMeter = sync.OnceValue(a.newReadyMeter)
-	a.scheduler = sync.OnceValues(func() (*offline.Scheduler, error) { return offline.New(ctx, cluster, options.Config) })
+	a.coverage, a.roomNotKnown = sync.OnceValue(a.newCoverage), sync.OnceValue(a.unknownRoom)
+	a.scheduler = sync.OnceValues(func() (*offline.Scheduler, error) {
+		scheduler, err := offline.New(ctx, cluster, options.Config)
+		if err == nil {
+			scheduler.Now = a.now
+		}
+		return scheduler, err
+	})
 	return a, nil
+}
+
+// explain records that a finding gives the reason why these pods wait.
+func (a *auditor) explain(pods ...*v1.Pod) {
+	for _, pod := range pods {
+		a.explained[pod] = true
+	}
 }
 
 func (a *auditor) inScope(namespace string) bool {
@@ -160,9 +189,9 @@ type recorder struct {
 }
 
 // find records a finding. message is whole sentences with the numbers, and fix.go has the helpers for fix.
-func (r *recorder) find(severity Severity, object ref, message, fix string) {
+func (r *recorder) find(severity Severity, object ref, message string, fix fix) {
 	if r.inScope(object.namespace) {
-		r.findings = append(r.findings, Finding{Check: r.check, Severity: severity, Object: object.String(), Message: message, Fix: fix})
+		r.findings = append(r.findings, Finding{Check: r.check, Severity: severity, Object: object.String(), Message: message, Fix: fix.text, FixKind: fix.kind})
 	}
 }
 

@@ -122,16 +122,17 @@ func (a *auditor) reportBlindSpot(r *recorder, w *workload, spot *blindSpot) {
 	if !spot.limits.AtCap {
 		reserved := fmt.Sprintf(`{"cpu": "%dm", "memory": "%dMi"}`, spot.limits.ReservedMilliCPU, spot.limits.ReservedMemory>>20)
 		limit = fmt.Sprintf("%s must keep %dm CPU and %dMi of memory free (PodDensity reserved)", node.Name, spot.limits.ReservedMilliCPU, spot.limits.ReservedMemory>>20)
-		fix = lines(kubeletFix(node, "systemReserved", reserved), comment("Then take reserved out of the PodDensity args."))
+		fix = kubeletFix(node, "systemReserved", reserved).then(comment("Then take reserved out of the PodDensity args."))
 	} else if spot.limits.Cap == 0 {
-		fix = lines(comment("An autoscaler can see a cordon:"), ref{kind: kindNode, name: node.Name}.kubectl("cordon"))
+		fix = cordonNode.of(comment("An autoscaler can see a cordon:"), ref{kind: kindNode, name: node.Name}.kubectl("cordon"))
 	}
 	message := fmt.Sprintf("It has %s that only PodDensity keeps off %s: %s. An autoscaler sees room there, and adds no node.",
 		phrase.Count(len(spot.pods), "Pending pod"), phrase.Count(len(spot.nodes), "node"), limit)
 	if tolerated {
 		message += " signalAutoscaler cannot help, as the pods tolerate its taint."
 	} else {
-		fix = lines(fix, comment("Or have Evenkeel taint the full nodes, with this in the PodDensity args: signalAutoscaler: true"))
+		fix = fix.then(comment("Or have Evenkeel taint the full nodes, with this in the PodDensity args: signalAutoscaler: true"))
 	}
+	a.explain(spot.pods...)
 	r.find(Critical, object, message, fix)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -49,7 +48,8 @@ func (a *auditor) autoscalerDisagrees(ctx context.Context, r *recorder) {
 			object = podRef(s.pods[0])
 		}
 		message := fmt.Sprintf("It has %s for which an autoscaler may add no node. %s", phrase.Count(len(s.pods), "Pending pod"), s.cause.Cause())
-		r.find(Critical, object, message, a.reconcileCounts(w, s))
+		a.explain(s.pods...)
+		r.find(Critical, object, message, a.reconcileCounts(ctx, w, s))
 	}
 }
 
@@ -62,36 +62,32 @@ func (a *auditor) mayDisagree(pod *v1.Pod) bool {
 
 // reconcileCounts returns the fix that makes both count alike. It offers nodeTaintsPolicy: Ignore only where
 // that would block no pod today.
-func (a *auditor) reconcileCounts(w *workload, s *strandedPods) string {
+func (a *auditor) reconcileCounts(ctx context.Context, w *workload, s *strandedPods) fix {
 	d := s.cause
-	fix := comment(d.Remedy())
+	text := comment(d.Remedy())
 	if d.BySignal {
-		fix = lines(fix, comment("The signal is needless once the kubelets have the pod cap as their maxPods: see node-max-pods."))
+		text = lines(text, comment("The signal is needless once the kubelets have the pod cap as their maxPods: see node-max-pods."))
 	} else {
-		fix = lines(fix, comment("The counts also agree once these nodes are drained or untainted: "+few(d.TaintedNodes)))
+		text = lines(text, comment("The counts also agree once these nodes are drained or untainted: "+few(d.TaintedNodes)))
 	}
 	if !a.everyDomainUsable(s.pods[0], d.Index) {
-		return lines(fix, comment("Do not set nodeTaintsPolicy: Ignore. It would count a domain that has only tainted nodes, and block pods."))
+		return advice.of(text, comment("Do not set nodeTaintsPolicy: Ignore. It would count a domain that has only tainted nodes, and block pods."))
 	}
-	fix = lines(fix, comment("With nodeTaintsPolicy: Ignore both count alike, but a domain that goes down then blocks new pods, as under the stock scheduler."))
-	index := -1
-	if w.hasTemplate() && w.template != nil {
-		// Admission may have added constraints, or the template may have changed since.
-		index = slices.IndexFunc(w.template.Spec.TopologySpreadConstraints, func(c v1.TopologySpreadConstraint) bool {
-			return c.TopologyKey == d.TopologyKey && c.WhenUnsatisfiable == v1.DoNotSchedule
-		})
+	text = lines(text, comment("With nodeTaintsPolicy: Ignore both count alike, but a domain that goes down then blocks new pods, as under the stock scheduler."))
+	var m amendment
+	m.setTaintsPolicy(w, s.pods[0], d.Index, v1.NodeInclusionPolicyIgnore)
+	change := "set nodeTaintsPolicy: Ignore in the constraint over " + d.TopologyKey
+	if w.template == nil || len(m.operations) == 0 {
+		return advice.of(text, comment("The field cannot change on a pod. Where the pods are defined, "+change+"."))
 	}
-	if index < 0 {
-		return lines(fix, comment("The field cannot change on a pod. Where the pods are defined, set this in the constraint over "+d.TopologyKey+":"), "nodeTaintsPolicy: Ignore")
+	if err := a.checkRollout(ctx, w, m.applyTo); err != nil {
+		return w.withheld(change, err).after(text)
 	}
-	patch := w.patch(set(constraintsPath+strconv.Itoa(index)+"/nodeTaintsPolicy", v1.NodeInclusionPolicyIgnore))
-	if w.rollsOut() {
-		fix = lines(fix, comment("This rolls the pods out:"))
-	}
+	f := setIgnore.of(text, w.rolloutNote(), w.patch(m.operations...))
 	if w.kind == kindDeployment {
-		return lines(fix, patch)
+		return f
 	}
-	return lines(fix, patch, comment("Then delete the Pending pods, since the field cannot change on a pod."))
+	return f.then(comment("Then delete the Pending pods, since the field cannot change on a pod."))
 }
 
 // everyDomainUsable reports whether Ignore would add no domain to those that the pod can use.

@@ -37,7 +37,7 @@ func TestAutoscalerDisagrees(t *testing.T) {
 		}},
 		{name: "pods on a signalled node, under the author's own Honor", build: lopsided(wellknown.FullTaint, honor), found: web, says: []string{"maxPods"}},
 		{name: "Evenkeel under another name", build: lopsided(cordon, honoredByPolicy, scheduler("ours")), found: web},
-		{name: "pods without a controller", found: "pod/shop/web-5", says: []string{"\nnodeTaintsPolicy: Ignore"}, build: func(w *world) {
+		{name: "pods without a controller", found: "pod/shop/web-5", says: []string{"fixKind: advice", "set nodeTaintsPolicy: Ignore"}, build: func(w *world) {
 			w.nodes("a1", taint(cordon))
 			w.nodes("a2 b1")
 			w.pods("filler", "b1", cpu("14"))

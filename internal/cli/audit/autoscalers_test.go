@@ -6,7 +6,11 @@ import (
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	v1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"evenkeel.dev/evenkeel/internal/placement/harm"
 )
 
 const webHPA = "horizontalpodautoscaler/shop/web"
@@ -87,6 +91,16 @@ func TestHPAStuck(t *testing.T) {
 		{name: "no controller has ever seen it", found: webHPA, says: []string{"no status in the 60m"}, build: at(0, func(h *hpa) {
 			h.CreationTimestamp, h.Status = ago(time.Hour), autoscalingv2.HorizontalPodAutoscalerStatus{}
 		})},
+		{name: "the controller manager's lease has run out", found: webHPA, says: []string{"warning", "controller is down", "last renewed 20m ago", "fixKind: advice"},
+			build: func(w *world) { at(40)(w); w.lease(controllerLease, 20*time.Minute); w.lease("kube-scheduler", 0) }},
+		{name: "it is failing over", build: func(w *world) { at(40)(w); w.lease(controllerLease, 30*time.Second); w.lease("kube-scheduler", 0) }},
+		{name: "the lease is left over", build: func(w *world) { at(40)(w); w.lease(controllerLease, 48*time.Hour); w.lease("kube-scheduler", 0) }},
+		{name: "it was held when yesterday's snapshot was taken", build: func(w *world) {
+			at(40)(w)
+			w.lease(controllerLease, time.Second)
+			w.lease("kube-scheduler", 0)
+			w.options.Now = tomorrow
+		}},
 		{name: "no autoscalers", skipped: "holds no horizontalpodautoscalers", build: func(w *world) { w.nodes("a") }},
 
 		{name: "yesterday's snapshot is dated by its heartbeats", build: func(w *world) {
@@ -119,6 +133,19 @@ func TestHPAHeadroom(t *testing.T) {
 			w.hpa(50)
 		}
 	}
+	// The placeholder was bound an hour ago.
+	tolerating := func(seconds string) func(*world) {
+		return func(w *world) {
+			cluster("a b")(w)
+			w.pods("spare", "b", cpu("15"), placeholder, func(p *v1.Pod) { p.Spec.PriorityClassName = "spare" })
+			w.add(&schedulingv1.PriorityClass{Value: -10, ObjectMeta: metav1.ObjectMeta{Name: "spare", Annotations: map[string]string{
+				harm.MinimumPreemptableAnnotation: "1000", harm.TolerationSecondsAnnotation: seconds,
+			}}})
+		}
+	}
+	managed := func(kind string) func(*world) {
+		return func(w *world) { w.nodes("a"); w.deployment("web", "a a a", cpu("3")); manage(w.hpa(50), kind) }
+	}
 	runScenarios(t, "hpa-headroom", []scenario{
 		{name: "too little CPU", build: cluster("a"), found: webHPA,
 			says: []string{"Only 5 of the 10", "3 on nodes", "room for 2 more", "Insufficient cpu", "15 CPU in all", `/spec/maxReplicas","value":5`}},
@@ -131,6 +158,17 @@ func TestHPAHeadroom(t *testing.T) {
 		{name: "placeholders hold the room", build: func(w *world) { cluster("a b")(w); w.pods("spare", "b", cpu("15"), placeholder) }},
 		{name: "and are counted when that is not enough", found: webHPA, says: []string{"Only 5 of", "2 of them once placeholders make way"},
 			build: func(w *world) { cluster("a")(w); w.pods("spare", "a", cpu("6"), placeholder) }},
+		{name: "a placeholder that tolerates preemption holds no room", build: tolerating("-1"), found: webHPA, says: []string{"Only 5 of"}},
+		{name: "once its time is up, it does", build: tolerating("600")},
+		{name: "its time is that of the snapshot", build: tolerating("7200"), found: webHPA},
+		{name: "KEDA's autoscaler is changed in its ScaledObject", found: webHPA, says: []string{"kubectl patch scaledobject.keda.sh/main", `/spec/maxReplicaCount","value":5`},
+			build: managed("ScaledObject")},
+		{name: "another operator's is left alone", found: webHPA, says: []string{"fixKind: advice", "shop/main"}, build: managed("Shop")},
+		{name: "a StatefulSet would give up a replica that runs", found: webHPA, says: []string{"Only 2 of", "fixKind: advice"}, build: func(w *world) {
+			w.nodes("a")
+			w.statefulSet("web", "a - a", cpu("7"))
+			w.hpa(50).Spec.ScaleTargetRef.Kind = kindStatefulSet
+		}},
 		{name: "real work of lower priority is not room", found: webHPA, build: func(w *world) { cluster("a b")(w); w.pods("report", "b", cpu("15"), withPriority(-5)) }},
 		{name: "Pending replicas hold nothing", found: webHPA, says: []string{"Only 5 of"}, build: func(w *world) {
 			cluster("a")(w)

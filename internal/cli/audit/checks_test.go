@@ -54,7 +54,7 @@ func TestSpreadSkew(t *testing.T) {
 		{name: "a Job's pods end where they will", build: zones(func(w *world) { w.pods("batch", "a a a", byZone, ownedBy(kindJob, "batch")) })},
 		{name: "a Deployment is known from its pods alone", found: web, build: zones(func(w *world) { w.pods("web", "a a", byZone, revision("web", "v1")) })},
 		{name: "pods without an owner are one workload", build: zones(func(w *world) { w.pods("web", "a a a a b", byZone) }),
-			found: "pod/shop/web-1", says: []string{"kubectl delete -n shop pod/web-1 pod/web-2"}},
+			found: "pod/shop/web-1", says: []string{"fixKind: advice", "kubectl get -n shop pod/web-1 pod/web-2"}},
 		{name: "pods stripped of their owners go to the Deployment that selects them", found: web, build: zones(func(w *world) {
 			w.deployment("web", "", byZone)
 			w.pods("web", "a a", byZone)
@@ -82,6 +82,30 @@ func TestSpreadSkew(t *testing.T) {
 			w.nodes("m", taint(masterTaint))
 			w.pods("web", "a a a a b c", spreadBy(host, hard), ownedBy(kindReplicaSet, "web"))
 		})},
+		{name: "volumes hold the replicas where they are", found: "statefulset/shop/db", says: []string{"fixKind: advice", "Do not restart", "its volume is not there"},
+			build: zones(func(w *world) {
+				w.statefulSet("db", "a b a b", spreadBy(zone, hard), scheduler(v1.DefaultSchedulerName))
+			})},
+		{name: "also under a soft constraint, where a restart would only be useless", found: "statefulset/shop/db", says: []string{"fixKind: advice"},
+			build: zones(func(w *world) { w.statefulSet("db", "a b a b", byZone) })},
+		{name: "the empty zone is full", found: web, says: []string{"fixKind: advice", "no emptier domain has room"}, build: zones(func(w *world) {
+			w.deployment("web", "a a b b", spreadBy(zone, hard), cpu("1"))
+			w.pods("filler", "c", cpu("15"))
+		})},
+		{name: "it has room for only some of its share", found: web, says: []string{"fixKind: advice", "would fit on no node"}, build: zones(func(w *world) {
+			w.deployment("web", "a a a b b b", spreadBy(zone, hard), cpu("1"))
+			w.pods("filler", "c", cpu("14"))
+		})},
+		{name: "caps do not hold the stock scheduler's pods", found: web, says: []string{"fixKind: restart-pods"}, build: func(w *world) {
+			w.nodes("a b c", capped(0))
+			w.deployment("web", "a a a b", byZone, scheduler(v1.DefaultSchedulerName))
+		}},
+		{name: "an operator would undo the change", found: web, says: []string{"fixKind: advice", "shop/main manages it"},
+			build: zones(func(w *world) { manage(w.deployment("web", "a a a b", byZone), "Shop") })},
+		{name: "a restart would replace no pod", found: "statefulset/shop/db", says: []string{"kubectl delete -n shop pod/db-1"}, build: zones(func(w *world) {
+			w.statefulSet("db", "", byZone).Spec.UpdateStrategy.Type = appsv1.OnDeleteStatefulSetStrategyType
+			w.pods("db", "a a", byZone, ownedBy(kindStatefulSet, "db"))
+		})},
 		{name: "no nodes", skipped: "holds no nodes", build: func(w *world) { w.deployment("web", "a a", byZone) }},
 	})
 }
@@ -96,8 +120,28 @@ func TestSpreadTaintedDomains(t *testing.T) {
 	}
 	honor := taintsPolicy(v1.NodeInclusionPolicyHonor)
 	runScenarios(t, "spread-tainted-domains", []scenario{
-		{name: "the descheduler evicts", build: besideMaster("a a b b c", spreadBy(host, soft)), found: web,
-			says: []string{"warning", "is 1 in the 3 domains", "reads 2", "descheduler", `/0/nodeTaintsPolicy","value":"Honor"`}},
+		{name: "the descheduler evicts", found: web, says: []string{"warning", "is 1 in the 3 domains", "reads 2", "descheduler", `/0/nodeTaintsPolicy","value":"Honor"`},
+			build: func(w *world) {
+				besideMaster("a a b b c", spreadBy(host, soft))(w)
+				w.pods("nightly", "a", finished, func(p *v1.Pod) { p.Spec.Containers[0].Image = "registry.k8s.io/descheduler/descheduler:v0.36.0" })
+			}},
+		{name: "its CronJob has not run yet", found: web, says: []string{"warning\n"}, build: func(w *world) {
+			besideMaster("a a b b c", spreadBy(host, soft))(w)
+			cron := &batchv1.CronJob{ObjectMeta: metav1.ObjectMeta{Name: "nightly"}}
+			cron.Spec.JobTemplate.Spec.Template.Spec.Containers = []v1.Container{{Name: "descheduler"}}
+			w.add(cron)
+		}},
+		{name: "no descheduler runs", found: web, says: []string{"info\n", "No descheduler was seen"}, build: func(w *world) {
+			besideMaster("a a b b c", spreadBy(host, soft))(w)
+			w.deployment("off", "", func(p *v1.Pod) { p.Spec.Containers[0].Name = "descheduler" })
+		}},
+		{name: "a replica could not return to its cordoned zone", found: "statefulset/shop/db", says: []string{"fixKind: advice", "db-4 would fit on no node"},
+			build: func(w *world) {
+				w.nodes("a b")
+				w.nodes("c", taint(v1.TaintNodeUnschedulable))
+				w.nodes("m", taint(masterTaint))
+				w.statefulSet("db", "a b a b c", spreadBy(zone, soft))
+			}},
 		{name: "the stock scheduler blocks", build: besideMaster("a b c - -", spreadBy(host, hard)), found: web,
 			says: []string{"critical", "blocks its 2 Pending pods"}},
 		{name: "an explicit Ignore", build: besideMaster("a b c -", spreadBy(host, hard), taintsPolicy(v1.NodeInclusionPolicyIgnore)), found: web},
@@ -136,9 +180,27 @@ func TestNodeOverCap(t *testing.T) {
 			says: []string{"holds 4 pods, 1 more than its cap of 3", "label -n shop pod/low-4 evenkeel.dev/over-cap=true", "kubectl drain node/a", "kubectl uncordon node/a"},
 			build: func(w *world) {
 				w.nodes("a", capped(3))
+				w.nodes("b")
 				w.deployment("web", "a a a")
 				w.deployment("low", "a", withPriority(-1))
 			}},
+		{name: "no other node has room", found: "node/a", says: []string{"fixKind: advice", "keeps 1 pod too many"}, build: func(w *world) {
+			w.nodes("a b", capped(2))
+			w.deployment("web", "a a a b b")
+		}},
+		{name: "two nodes do not count on the same room", found: "node/a node/b", says: []string{"pod/web-1 evenkeel.dev/over-cap=true", "keeps 1 pod too many"}, build: func(w *world) {
+			w.nodes("a b c", capped(1))
+			w.deployment("web", "a a a b b")
+		}},
+		{name: "a Job, a spent budget and a volume keep their pods there", found: "node/a", says: []string{"label -n shop pod/web-4 evenkeel.dev/over-cap=true"}, build: func(w *world) {
+			w.nodes("a", capped(3))
+			w.nodes("b")
+			w.pods("report", "a", ownedBy(kindJob, "report"), withPriority(-3))
+			w.deployment("ledger", "a", withPriority(-2))
+			w.budget("ledger", appSelector("ledger")).Status.DisruptionsAllowed = 0
+			w.statefulSet("db", "a", withPriority(-1))
+			w.deployment("web", "a")
+		}},
 		{name: "pods that nothing would replace are not evicted", found: "node/a", says: []string{"label node/a evenkeel.dev/max-pods=2 --overwrite"},
 			build: func(w *world) { w.nodes("a", capped(1)); w.pods("web", "a a") }},
 		{name: "the config's cap", found: "node/a", says: []string{"PodDensity maxPods"},
@@ -270,6 +332,13 @@ func TestPodUntolerated(t *testing.T) {
 		{name: "of a node that has room", found: tool, says: []string{"gpu=true:NoSchedule and team=ml:NoSchedule"},
 			build: func(w *world) { tainted(cpu("2"))(w); w.pods("etcd", "m", cpu("14")) }},
 		{name: "a Deployment's template gets them", found: tool, says: []string{"kubectl patch deployment/tool"}, build: tainted(revision("tool", "v1"))},
+		{name: "but not if that would replace a pod for good", found: "pod/shop/tool-3", says: []string{"fixKind: tolerate-pod", "tool-2 would fit on no node"}, build: func(w *world) {
+			w.nodes("m", taint(masterTaint))
+			w.nodes("a", taint(v1.TaintNodeUnschedulable))
+			w.pods("etcd", "m", cpu("14"))
+			w.deployment("tool", "a", cpu("2"))
+			w.pods("tool", pending, cpu("1"), revision("tool", "v1"))
+		}},
 		{name: "an untainted node could never take it", found: tool, build: func(w *world) {
 			tainted(cpu("2"))(w)
 			w.nodes("a", func(n *v1.Node) { n.Status.Allocatable = resources("1", "1Gi") })
@@ -323,6 +392,11 @@ func TestPodNoScheduler(t *testing.T) {
 		{name: "a name that nobody has used", build: waits("evenkel"), found: job,
 			says: []string{"waited 10m", `"evenkel"`, `/spec/schedulerName","value":"default-scheduler"`}},
 		{name: "a Deployment's template is patched", build: waits("evenkel", revision("job", "v1")), found: job, says: []string{"kubectl patch deployment/job"}},
+		{name: "in a routed namespace it opts out", found: job, says: []string{`/spec/template/metadata/labels/evenkeel.dev~1schedule","value":"false"`}, build: func(w *world) {
+			waits("retired", revision("job", "v1"))(w)
+			w.add(&v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop", Labels: map[string]string{routeLabel: "true"}}})
+		}},
+		{name: "and where that is not known of Evenkeel's pod", build: waits("evenkeel", revision("job", "v1")), found: job, says: []string{"evenkeel.dev~1schedule"}},
 		{name: "without leases too", found: job, build: func(w *world) { w.pods("job", pending, scheduler("evenkel"), unanswered) }},
 		{name: "its lease is held", build: func(w *world) { waits("evenkeel")(w); w.lease("evenkeel", 2*time.Second) }},
 		{name: "a second install's lease has run out", found: job, says: []string{"kube-system/second was last renewed 20m ago"}, build: func(w *world) {

@@ -88,7 +88,7 @@ func isAddOn(namespace string, priority int32) bool {
 	return namespace == metav1.NamespaceSystem || systemNamespace && priority >= scheduling.SystemCriticalPriority
 }
 
-func createBudget(w *workload, replicas int, existing []budget) string {
+func createBudget(w *workload, replicas int, existing []budget) fix {
 	name := w.name
 	for n := 2; slices.ContainsFunc(existing, func(b budget) bool { return b.name == name }); n++ {
 		name = w.name + "-" + strconv.Itoa(n)
@@ -110,7 +110,7 @@ func createBudget(w *workload, replicas int, existing []budget) string {
 	if replicas == 1 {
 		fix = append(fix, comment("Run a second replica too. A budget cannot both keep the only one up and let its node be drained."))
 	}
-	return lines(append(fix, kubectl("create", "poddisruptionbudget", strings.TrimLeft(name, "-"), "-n", w.namespace, "--selector="+selector, limit))...)
+	return addBudget.of(append(fix, kubectl("create", "poddisruptionbudget", strings.TrimLeft(name, "-"), "-n", w.namespace, "--selector="+selector, limit))...)
 }
 
 // podSelector returns the controller's selector, or else the labels that outlast a revision and that all pods share.

@@ -3,6 +3,7 @@ package audit
 import (
 	"encoding/json"
 	"regexp"
+	"slices"
 	"strings"
 
 	"evenkeel.dev/evenkeel/internal/cli/output"
@@ -25,7 +26,8 @@ func (r ref) arg() string { return strings.ToLower(r.kind) + "/" + r.name }
 
 // kubectl returns a command that acts on the object. The verb may be of several words.
 func (r ref) kubectl(verb string, flags ...string) string {
-	args := append(strings.Fields(verb), r.arg())
+	// The kind of an owner or of an autoscaler's target is free text, which kubectl must not take for a flag.
+	args := append(strings.Fields(verb), strings.TrimLeft(r.arg(), "-"))
 	if r.namespace != "" {
 		args = append(args, "-n", r.namespace)
 	}
@@ -64,7 +66,10 @@ var shellSpecial = regexp.MustCompile(`[^A-Za-z0-9_./:,+=% -]`)
 // a shell would act on are replaced.
 func comment(text string) string { return "# " + shellSpecial.ReplaceAllString(text, "_") }
 
-func lines(all ...string) string { return strings.Join(all, "\n") }
+// lines joins the lines that are not empty.
+func lines(all ...string) string {
+	return strings.Join(slices.DeleteFunc(slices.Clone(all), func(line string) bool { return line == "" }), "\n")
+}
 
 // few lists the first three items, and counts the rest.
 func few(items []string) string { return phrase.List(items, 3) }

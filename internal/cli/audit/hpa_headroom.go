@@ -12,11 +12,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
-	"k8s.io/utils/ptr"
 
 	"evenkeel.dev/evenkeel/internal/cli/offline"
 	"evenkeel.dev/evenkeel/internal/cli/snapshot"
 	"evenkeel.dev/evenkeel/internal/phrase"
+	workloadrule "evenkeel.dev/evenkeel/internal/placement/workload"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
 )
 
@@ -49,7 +49,7 @@ func (a *auditor) checkHeadroom(ctx context.Context, r *recorder, h *autoscaler)
 	if h.target.template != nil && metav1.GetControllerOfNoCopy(pod) == nil {
 		pod = h.target.fromTemplate()
 	}
-	placed := h.target.countPods(func(pod *v1.Pod) bool { return pod.Spec.NodeName != "" })
+	placed := len(h.target.bound())
 	wanted := int(h.Spec.MaxReplicas) - placed
 	if wanted <= 0 {
 		return nil
@@ -66,7 +66,7 @@ func (a *auditor) checkHeadroom(ctx context.Context, r *recorder, h *autoscaler)
 	if missingData := a.missingClaimData(pod); missingData != "" && blamesClaims {
 		return errors.New(missingData)
 	}
-	if err := a.unknownRoom(); err != nil {
+	if err := a.roomNotKnown(); err != nil {
 		return err
 	}
 	if node := a.nodeByName[pod.Spec.NodeName]; node != nil && isVirtual(node) {
@@ -104,7 +104,7 @@ func describeObstacles(obstacles []offline.Obstacle) string {
 	return few(append(near, barred...))
 }
 
-func (h *autoscaler) makeRoom(pod *v1.Pod, fit int) string {
+func (h *autoscaler) makeRoom(pod *v1.Pod, fit int) fix {
 	short := int64(h.Spec.MaxReplicas) - int64(fit)
 	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
 	var totals []string
@@ -114,16 +114,17 @@ func (h *autoscaler) makeRoom(pod *v1.Pod, fit int) string {
 	if memory := requests.Memory(); !memory.IsZero() && memory.Mul(short) {
 		totals = append(totals, resource.NewQuantity(memory.Value(), resource.BinarySI).String()+" of memory")
 	}
-	advice := "Add nodes for " + phrase.Count(short, "more replica")
+	addNodes := "Add nodes for " + phrase.Count(short, "more replica")
 	if len(totals) > 0 {
-		advice += ", " + strings.Join(totals, " and ") + " in all"
+		addNodes += ", " + strings.Join(totals, " and ") + " in all"
 	}
-	if fit == 0 {
-		return lines(comment(advice+". To see what keeps the pods out:"), h.scaleArg().kubectl("describe"))
+	// A StatefulSet scales down by ordinal, whichever of its pods are Pending.
+	losesReplica := h.target.kind == kindStatefulSet && int(h.replicas) > fit && slices.ContainsFunc(h.target.bound(), func(pod *v1.Pod) bool {
+		ordinal, _ := workloadrule.OrdinalOf(pod)
+		return ordinal >= fit
+	})
+	if fit == 0 || losesReplica {
+		return advice.of(comment(addNodes+". To see what keeps the pods out:"), h.scaleArg().kubectl("describe"))
 	}
-	operations := []string{set("/spec/maxReplicas", fit)}
-	if int(ptr.Deref(h.Spec.MinReplicas, 1)) > fit {
-		operations = append(operations, set("/spec/minReplicas", fit))
-	}
-	return lines(comment(advice+". If no node autoscaler will, you may instead lower maxReplicas to what fits:"), h.object.patch(operations...))
+	return h.limit(fit).after(comment(fmt.Sprintf("%s. If no node autoscaler will, you may instead lower maxReplicas to the %d that fit:", addNodes, fit)))
 }

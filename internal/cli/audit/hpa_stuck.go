@@ -2,6 +2,7 @@ package audit
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	"k8s.io/utils/ptr"
@@ -23,6 +25,8 @@ const (
 	scalingWindow = 5 * time.Minute
 	// defaultTolerance is the controller's: it does not act on a metric within 10% of its target.
 	defaultTolerance = 0.1
+	// controllerLease is in kube-system.
+	controllerLease = "kube-controller-manager"
 )
 
 // autoscaler is a HorizontalPodAutoscaler with what else is known of it.
@@ -131,8 +135,12 @@ func (h *autoscaler) shouldScaleUp() bool {
 }
 
 func (a *auditor) hpaStuck(_ context.Context, r *recorder) {
+	if missing := a.Missing[snapshot.Leases]; missing != nil && !errors.Is(missing, snapshot.ErrAbsent) && len(a.autoscalers) > 0 {
+		r.skipMissing(snapshot.Leases, missing)
+	}
+	controllerDown := a.whyControllerIsDown()
 	for _, h := range a.autoscalers {
-		cause, fix := a.whyStuck(h)
+		cause, fix := a.whyStuck(h, controllerDown)
 		switch {
 		case cause != "":
 			severity := Warning
@@ -146,6 +154,28 @@ func (a *auditor) hpaStuck(_ context.Context, r *recorder) {
 			r.skipObject(h.object, "its status shows no fault, and no value of a metric yet")
 		}
 	}
+}
+
+// whyControllerIsDown is a sentence on the controller manager's lease, if that has run out. A cluster may have
+// none, or one that is left over: then autoscalers have scaled since.
+func (a *auditor) whyControllerIsDown() string {
+	for _, lease := range a.Leases {
+		if lease.Namespace != metav1.NamespaceSystem || lease.Name != controllerLease || a.isHeld(lease) {
+			continue
+		}
+		renewed := renewalOf(lease)
+		if renewed.IsZero() || slices.ContainsFunc(a.Autoscalers, func(hpa *autoscalingv2.HorizontalPodAutoscaler) bool {
+			return timeOf(hpa.Status.LastScaleTime).Sub(renewed) > minLeaseDuration
+		}) {
+			return ""
+		}
+		text := fmt.Sprintf("Its controller is down: the lease %s/%s was last renewed %s ago, so its status is stale.", lease.Namespace, lease.Name, a.age(renewed))
+		if a.leasesAt.IsZero() {
+			text += " Nothing shows when the snapshot was taken: if it is not current, give --taken-at."
+		}
+		return text
+	}
+	return ""
 }
 
 func (h *autoscaler) numbers() string {
@@ -169,28 +199,33 @@ func describeCondition(c autoscalingv2.HorizontalPodAutoscalerCondition) string 
 
 // whyStuck says why the autoscaler does not scale, or returns nothing. It tests the causes in the order in which
 // the controller meets them.
-func (a *auditor) whyStuck(h *autoscaler) (cause, fix string) {
+func (a *auditor) whyStuck(h *autoscaler, controllerDown string) (string, fix) {
 	able, active := h.condition(autoscalingv2.AbleToScale), h.condition(autoscalingv2.ScalingActive)
 	describe := h.object.kubectl("describe")
 	switch {
+	case controllerDown != "" && h.broken == nil && !h.switchedOff():
+		return controllerDown, advice.of(comment("Start kube-controller-manager. Until then, scaling by hand makes no pod either."),
+			kubectl("get", "pods", "-n", "kube-system", "-l", "component=kube-controller-manager", "-o", "wide"), showControllerLease)
 	case h.broken != nil || able.Status == v1.ConditionFalse && able.Reason != "FailedUpdateScale" && !strings.HasPrefix(able.Reason, "Backoff"):
 		return h.describeUnreadableScale(), a.repairTarget(h)
 	case h.switchedOff():
-		return "", ""
+		return "", fix{}
 	case able.Status == v1.ConditionFalse && able.Reason == "FailedUpdateScale":
 		return fmt.Sprintf("It cannot write the scale of %s (%s).", h.targetRef.arg(), describeCondition(able)),
-			lines(h.scaleByHand(h.scaleArg()), comment("Then see what refuses the update, such as RBAC or an admission webhook:"), describe)
+			scaleTarget.of(h.scaleByHand(h.scaleArg()), comment("Then see what refuses the update, such as RBAC or an admission webhook:"), describe)
 	case active.Status == v1.ConditionFalse:
-		return fmt.Sprintf("It has no metrics (%s).", describeCondition(active)), lines(h.scaleByHand(h.scaleArg()), h.repairMetrics(active))
+		return fmt.Sprintf("It has no metrics (%s).", describeCondition(active)), scaleTarget.of(h.scaleByHand(h.scaleArg()), h.repairMetrics(active))
 	case h.reading == nil && len(h.Status.Conditions) == 0 && !h.CreationTimestamp.IsZero() && !a.within(scalingWindow, h.CreationTimestamp.Time):
 		return fmt.Sprintf("It has no metrics: the controller has written no status in the %s since it was created.", a.age(h.CreationTimestamp.Time)),
-			lines(h.scaleByHand(h.scaleArg()), checkController)
+			scaleTarget.of(h.scaleByHand(h.scaleArg()), checkController)
 	}
 	return a.whyIdle(h)
 }
 
-var checkController = lines(comment("Then check that kube-controller-manager runs and renews its lease, and restart it if it hangs:"),
-	kubectl("get", "lease/kube-controller-manager", "-n", "kube-system", "-o", "yaml"))
+var (
+	showControllerLease = ref{"Lease", metav1.NamespaceSystem, controllerLease}.kubectl("get", "-o", "yaml", "--ignore-not-found")
+	checkController     = lines(comment("Then check that kube-controller-manager runs and renews its lease, and restart it if it hangs:"), showControllerLease)
+)
 
 func (h *autoscaler) describeUnreadableScale() string {
 	var signs []string
@@ -212,11 +247,11 @@ func (h *autoscaler) describeUnreadableScale() string {
 
 // whyIdle reports an autoscaler that should scale up and has not for a while. That is the only sign of a
 // controller that hangs, since it then changes no condition.
-func (a *auditor) whyIdle(h *autoscaler) (cause, fix string) {
+func (a *auditor) whyIdle(h *autoscaler) (string, fix) {
 	rules, window := h.scaleUpRules(), scalingWindow
 	stabilizing := h.condition(autoscalingv2.AbleToScale).Reason == "ScaleUpStabilized" && ptr.Deref(rules.StabilizationWindowSeconds, 0) > 0
 	if !h.shouldScaleUp() || stabilizing || ptr.Deref(rules.SelectPolicy, "") == autoscalingv2.DisabledPolicySelect {
-		return "", ""
+		return "", fix{}
 	}
 	for _, policy := range rules.Policies {
 		window = max(window, time.Duration(policy.PeriodSeconds)*time.Second)
@@ -227,10 +262,10 @@ func (a *auditor) whyIdle(h *autoscaler) (cause, fix string) {
 		scaled.see(h.target.newest().CreationTimestamp.Time)
 	}
 	if a.within(window, scaled.Time) {
-		return "", ""
+		return "", fix{}
 	}
 
-	cause = "It is over its target and below maxReplicas, with no scaling in the last 5 minutes"
+	cause := "It is over its target and below maxReplicas, with no scaling in the last 5 minutes"
 	if scaled.IsZero() {
 		cause += ", or ever."
 	} else {
@@ -243,7 +278,7 @@ func (a *auditor) whyIdle(h *autoscaler) (cause, fix string) {
 			cause += fmt.Sprintf(" The controller may be counting its %s as idle.", phrase.Count(unready, "unready pod"))
 		}
 	}
-	return cause, lines(h.scaleByHand(h.scaleArg()), checkController)
+	return cause, scaleTarget.of(h.scaleByHand(h.scaleArg()), checkController)
 }
 
 // scaleArg names the target for kubectl, with its group if the kind alone may be ambiguous.
@@ -258,25 +293,25 @@ func (h *autoscaler) scaleArg() ref {
 // scaleByHand returns the kubectl scale command of a fix. It never scales down, and adds one replica unless the
 // last reading asks for more.
 func (h *autoscaler) scaleByHand(target ref) string {
-	replicas, advice := h.replicas+1, "If it is short of replicas, scale it by hand:"
+	replicas, note := h.replicas+1, "If it is short of replicas, scale it by hand:"
 	if h.shouldScaleUp() {
 		needed := int32(min(math.Ceil(h.reading.ratio*float64(h.Status.CurrentReplicas)), float64(h.Spec.MaxReplicas)))
 		if needed > h.replicas {
-			replicas, advice = needed, "Scale by hand, to what the last reading asks for:"
+			replicas, note = needed, "Scale by hand, to what the last reading asks for:"
 		}
 	}
 	replicas = max(min(replicas, h.Spec.MaxReplicas), h.replicas, ptr.Deref(h.Spec.MinReplicas, 1))
 	flags := []string{fmt.Sprintf("--replicas=%d", replicas)}
 	if h.lacksCount() {
 		// The precondition keeps a guess from scaling a running workload down.
-		advice, flags = "This starts it if it has no replica. Otherwise put in the present and the wanted count:", append(flags, "--current-replicas=0")
+		note, flags = "This starts it if it has no replica. Otherwise put in the present and the wanted count:", append(flags, "--current-replicas=0")
 	}
-	return lines(comment(advice), target.kubectl("scale", flags...))
+	return lines(comment(note), target.kubectl("scale", flags...))
 }
 
 // repairTarget returns the fix for a scale that cannot be read. It corrects scaleTargetRef if a workload exists
 // under another API group or kind, or under the autoscaler's own name.
-func (a *auditor) repairTarget(h *autoscaler) string {
+func (a *auditor) repairTarget(h *autoscaler) fix {
 	written := h.Spec.ScaleTargetRef
 	custom := h.scaleArg() != h.targetRef
 	names := []string{written.Name}
@@ -291,12 +326,15 @@ func (a *auditor) repairTarget(h *autoscaler) string {
 			}
 			corrected := *h
 			corrected.target, corrected.replicas = meant, max(h.replicas, ptr.Deref(meant.replicas, 0))
-			return lines(corrected.scaleByHand(meant.ref), comment("Then, if that is the workload that was meant, point the autoscaler at it:"),
-				h.object.patch(set("/spec/scaleTargetRef", autoscalingv2.CrossVersionObjectReference{APIVersion: "apps/v1", Kind: kind, Name: name})))
+			f := h.retarget(meant).after(corrected.scaleByHand(meant.ref), comment("Then, if that is the workload that was meant, point the autoscaler at it:"))
+			if f.kind == advice {
+				f.kind = scaleTarget
+			}
+			return f
 		}
 	}
 	target := h.scaleArg()
-	return lines(h.scaleByHand(target),
+	return scaleTarget.of(h.scaleByHand(target),
 		comment("If that fails too, set spec.replicas with kubectl edit, or correct scaleTargetRef. Then check the subresource, and that the controller may read it:"),
 		target.kubectl("get", "--subresource=scale"),
 		target.kubectl("auth can-i get", "--subresource=scale", "--as=system:serviceaccount:kube-system:horizontal-pod-autoscaler"))

@@ -20,15 +20,16 @@ func (a *auditor) nodeFailing(_ context.Context, r *recorder) {
 		r.skipMissing(snapshot.Leases, missing)
 	}
 	for name, mark := range offline.Failing(a.Cluster, args, a.now) {
-		if isVirtual(a.nodeByName[name]) {
+		// A cordoned node gets no more pods.
+		if node := a.nodeByName[name]; isVirtual(node) || node.Spec.Unschedulable {
 			continue
 		}
 		node, look := ref{kind: kindNode, name: name}, "Then look at its kubelet, container runtime, network plugin and device plugins."
 		if mark.State == nodehealth.Silent {
-			look = "Then look at its kubelet. If that is well, the node's clock is slow, and the scheduler is not misled."
+			look = "Then look at its kubelet. If that is well, the clock of the node is slow, and the scheduler is not misled."
 		}
 		r.find(Warning, node, fmt.Sprintf("The node is %s: %s. The stock scheduler goes on sending pods there.", mark.State, mark.Evidence),
-			lines(node.kubectl("cordon"), "# "+look, node.kubectl("describe")))
+			cordonNode.of(node.kubectl("cordon"), comment(look), node.kubectl("describe")))
 	}
 }
 
@@ -53,7 +54,7 @@ func (a *auditor) nodeOverloaded(_ context.Context, r *recorder) {
 		if overload := load.Overload(limits, nodehealth.Overload{}); overload.Any() {
 			r.find(Warning, ref{kind: kindNode, name: name},
 				fmt.Sprintf("Its %s.%s The stock scheduler goes by requests, and sees room there.", load.Describe(overload), a.worstPods(name, overload)),
-				lines("# Raise the requests of the pods that use more than they ask for, or reserve more for the system.",
+				advice.of(comment("Raise the requests of the pods that use more than they ask for, or reserve more for the system."),
 					kubectl("get", "pods", "-A", "--field-selector", "spec.nodeName="+name)))
 		}
 	}

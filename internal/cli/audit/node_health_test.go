@@ -6,6 +6,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -102,6 +103,14 @@ func TestWorkloadOveruse(t *testing.T) {
 	runScenarios(t, "workload-overuse", []scenario{
 		{name: "fifty times", build: using("10m", "400m", "600m"), found: "deployment/shop/web",
 			says: []string{"info", "uses 500m of cpu and requests 10m, as the mean of 2 pods", "kubectl set resources deployment/web -n shop", "cpu=500m"}},
+		{name: "no node would hold the new requests", build: using("10m", "8", "8"), found: "deployment/shop/web", says: []string{"fixKind: advice", "would fit on no node"}},
+		{name: "a request stays within the limit", found: "deployment/shop/web", says: []string{"--requests cpu=500m"}, build: func(w *world) {
+			w.nodes("a")
+			w.deployment("web", "a", cpu("10m"), func(p *v1.Pod) {
+				p.Spec.Containers[0].Resources.Limits = v1.ResourceList{v1.ResourceCPU: resource.MustParse("500m")}
+			})
+			w.podUses("web-1", "510m")
+		}},
 		{name: "many times a trifle", build: using("10m", "100m", "100m")},
 		{name: "a little over a large request", build: using("2", "3", "3")},
 	})

@@ -57,7 +57,7 @@ func isVirtual(node *v1.Node) bool {
 }
 
 // kubeletFix returns the fix that gives the node's kubelet a setting. value is JSON, and so YAML too.
-func kubeletFix(node *v1.Node, field, value string) string {
+func kubeletFix(node *v1.Node, field, value string) fix {
 	pool := node.Labels[karpenterPoolLabel]
 	onAWS := node.Spec.ProviderID == "" || strings.HasPrefix(node.Spec.ProviderID, "aws:") || node.Labels[ec2NodeClassLabel] != ""
 	if pool == "" || !onAWS {
@@ -67,12 +67,13 @@ func kubeletFix(node *v1.Node, field, value string) string {
 	if name := node.Labels[ec2NodeClassLabel]; name != "" {
 		class = output.Printable(output.Shell(name))
 	}
-	return lines(comment("This sets spec.kubelet."+field+" for all instance types of the EC2NodeClass. Karpenter then replaces its nodes."),
+	return patchNodeClass.of(comment("This sets spec.kubelet."+field+" for all instance types of the EC2NodeClass. Karpenter then replaces its nodes."),
 		"kubectl patch ec2nodeclass/"+class+" --type=merge -p "+output.Shell(fmt.Sprintf(`{"spec":{"kubelet":{%q:%s}}}`, field, value)))
 }
 
-func kubeletFile(of, field, value string) string {
-	return lines(comment("Merge this into the kubelet configuration of "+of+", then restart the kubelets or replace the nodes:"),
+func kubeletFile(of, field, value string) fix {
+	return configureKubelet.of(comment("Merge this into the kubelet configuration of "+of+", then replace the nodes or restart their kubelets."),
+		comment("Drain each node first: a kubelet that restarts ends the pods that no longer fit."),
 		"apiVersion: kubelet.config.k8s.io/v1beta1", "kind: KubeletConfiguration", field+": "+value)
 }
 
@@ -85,14 +86,14 @@ func (a *auditor) isSingledOut(node *v1.Node) bool {
 // maxPodsFix returns the fix that sets maxPods on the node's kubelet. That setting reaches the node's whole
 // group. So a node that is singled out gets a fix of its own, and the fix warns of nodes that are too small for
 // the limit.
-func (a *auditor) maxPodsFix(node *v1.Node, limit int) string {
+func (a *auditor) maxPodsFix(node *v1.Node, limit int) fix {
 	if a.isSingledOut(node) {
 		return kubeletFile("node "+node.Name+" alone", "maxPods", strconv.Itoa(limit))
 	}
 	group, fix := a.groups[groupOf(node)], kubeletFix(node, "maxPods", strconv.Itoa(limit))
 	if n := group.smallest.Status.Allocatable.Pods().Value(); n > 0 && n < int64(limit) {
-		fix = lines(comment(fmt.Sprintf("First move nodes such as %s to a pool of their own. It advertises only %d pods, and may lack the addresses for %d.",
-			group.smallest.Name, n, limit)), fix)
+		fix = fix.after(comment(fmt.Sprintf("First move nodes such as %s to a pool of their own. It advertises only %d pods, and may lack the addresses for %d.",
+			group.smallest.Name, n, limit)))
 	}
 	return fix
 }

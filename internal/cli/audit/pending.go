@@ -2,6 +2,7 @@ package audit
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -38,7 +39,7 @@ func (a *auditor) eachRefused(ctx context.Context, r *recorder, judge func(refus
 		r.skip(err.Error())
 		return
 	}
-	if err := a.unknownRoom(); err != nil {
+	if err := a.roomNotKnown(); err != nil {
 		r.skip(err.Error())
 	}
 	for _, pods := range groups {
@@ -66,6 +67,9 @@ func lacksStatus(node *v1.Node) bool {
 // unknownRoom returns an error if a file leaves out a node's status, which would make the filters take the node
 // for full. A real node with no status yet is tainted as not ready, and truly has no room.
 func (a *auditor) unknownRoom() error {
+	if missing := a.Missing[snapshot.Nodes]; missing != nil {
+		return errors.New(whyMissing(snapshot.Nodes, missing))
+	}
 	for _, node := range a.Nodes {
 		if a.Live == nil && lacksStatus(node) && !slices.ContainsFunc(node.Spec.Taints, offline.IsOutage) {
 			return fmt.Errorf("the room on node %s is not known: its status has no allocatable pods", node.Name)

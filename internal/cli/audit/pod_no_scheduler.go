@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -82,6 +81,7 @@ func (a *auditor) podNoScheduler(ctx context.Context, r *recorder) {
 	activities := a.schedulerActivities()
 	missing, doubtful := a.Missing[snapshot.Leases], a.Live != nil
 	deadline := time.Now().Add(answerTime)
+	unsafe := map[*workload]error{}
 	for _, pod := range a.waiting {
 		absent, evidence := a.isAbsent(pod, activities[schedulerOf(pod)])
 		created := pod.CreationTimestamp.Time
@@ -109,7 +109,9 @@ func (a *auditor) podNoScheduler(ctx context.Context, r *recorder) {
 		if !created.IsZero() && !a.within(time.Minute, created) {
 			waited = "It has waited " + a.age(created)
 		}
-		r.find(Critical, podRef(pod), fmt.Sprintf("%s for the scheduler %q, which nobody runs: %s.", waited, schedulerOf(pod), evidence), a.reassignScheduler(pod, activities))
+		a.explain(pod)
+		r.find(Critical, podRef(pod), fmt.Sprintf("%s for the scheduler %q, which nobody runs: %s.", waited, schedulerOf(pod), evidence),
+			a.reassignScheduler(ctx, pod, activities, unsafe))
 	}
 	if missing != nil && doubtful {
 		r.skipMissing(snapshot.Leases, missing)
@@ -149,40 +151,6 @@ func (a *auditor) isAbsent(pod *v1.Pod, t *schedulerActivity) (absent bool, evid
 	mayBeHeld := len(pod.Spec.ResourceClaims) > 0 || pod.Spec.SchedulingGroup != nil
 	absent = !mayBeHeld && !created.IsZero() && !a.within(longSilence, created) && (leasesRead || !stock)
 	return absent, "no pod has been bound or refused under that name since this one was created" + noLease
-}
-
-// reassignScheduler returns the fix that hands the pod to a scheduler that runs.
-func (a *auditor) reassignScheduler(pod *v1.Pod, activities map[string]*schedulerActivity) string {
-	name := schedulerOf(pod)
-	if name == v1.DefaultSchedulerName {
-		return lines(comment("Find out why kube-scheduler is down:"),
-			kubectl("get", "pods", "-n", "kube-system", "-l", "component=kube-scheduler", "-o", "wide"),
-			kubectl("logs", "-n", "kube-system", "-l", "component=kube-scheduler", "--tail=50"))
-	}
-	other := v1.DefaultSchedulerName
-	if stock := activities[other]; stock.answered == 0 && (stock.lease == nil || !a.isHeld(stock.lease)) {
-		for _, candidate := range slices.Sorted(maps.Keys(activities)) {
-			if t := activities[candidate]; candidate != name && (t.lease == nil && t.answered > 0 || t.lease != nil && a.isHeld(t.lease)) {
-				other = candidate
-				break
-			}
-		}
-	}
-
-	advice := comment("Start the scheduler " + name + ", or use " + other + " instead:")
-	w, object := a.workloads.byPod[pod], podRef(pod)
-	switch {
-	case w != nil && w.kind == kindDeployment:
-		return lines(advice, w.patch(set("/spec/template/spec/schedulerName", other)))
-	case w != nil && w.hasTemplate():
-		return lines(advice, w.patch(set("/spec/template/spec/schedulerName", other)), object.kubectl("delete"))
-	case w != nil && w.kind != kindPod:
-		return lines(comment("Start the scheduler "+name+", or put this in the pod template of "+w.arg()+" and create it again:"), "schedulerName: "+other)
-	}
-	// The field cannot change on a pod, so the pod is made again from a patched copy.
-	return lines(advice, object.kubectl("get", "-o", "json")+" | "+
-		kubectl("patch", "--local", "-f", "-", "--type=json", "-p", "["+set("/spec/schedulerName", other)+"]", "-o", "json")+" | "+
-		kubectl("replace", "--force", "-f", "-"))
 }
 
 func schedulerOf(pod *v1.Pod) string { return cmp.Or(pod.Spec.SchedulerName, v1.DefaultSchedulerName) }

@@ -52,14 +52,20 @@ func (a *auditor) podUntolerated(ctx context.Context, r *recorder) {
 		}
 		message := fmt.Sprintf("It is Pending only for taints, which keep it off %d of %s. Tolerating %s is the smallest change, and opens %s: %s.",
 			tainted, phrase.Count(len(refused.nodes), "node"), strings.Join(taints, " and "), phrase.Count(len(needed.Nodes), "node"), few(needed.Nodes))
-		var caution []string
+		var caution string
 		if len(away) > 0 {
 			slices.Sort(away)
 			message += fmt.Sprintf(" It may only be waiting for %s with a passing taint: %s.", phrase.Count(len(away), "node"), few(away))
-			caution = []string{comment("First bring back the nodes that are down or cordoned. Add this only if the pod belongs on the other nodes:")}
+			caution = comment("First bring back the nodes that are down or cordoned. Add this only if the pod belongs on the other nodes:")
+		}
+		a.explain(refused.pods...)
+		// Equivalent pods have one owner.
+		var unsafe error
+		if w := a.workloads.byPod[refused.pods[0]]; w != nil && w.hasTemplate() {
+			unsafe = a.checkRollout(ctx, w, func(pod *v1.Pod) { pod.Spec.Tolerations = append(pod.Spec.Tolerations, needed.Tolerations...) })
 		}
 		for _, pod := range refused.pods {
-			r.find(Critical, podRef(pod), message, lines(append(slices.Clip(caution), a.tolerate(pod, needed))...))
+			r.find(Critical, podRef(pod), message, a.tolerate(pod, needed, unsafe).after(caution))
 		}
 	})
 }
@@ -73,27 +79,32 @@ func (p refusedPods) waitsForRoom(node fwk.NodeInfo) bool {
 	return len(p.cycle.Untolerated(node.Node())) == 0 && !lasting(p.cycle.Refusal(node)) && !slices.ContainsFunc(p.cycle.Refusals(node), lasting)
 }
 
-// tolerate returns the fix that adds the tolerations. They can be added to a pod that exists.
-func (a *auditor) tolerate(pod *v1.Pod, needed *offline.TolerationSet) string {
-	fix := []string{podRef(pod).patch(appendTolerations("/spec", pod.Spec.Tolerations, needed.Tolerations)...)}
-	if w := a.workloads.byPod[pod]; w != nil && w.hasTemplate() {
+// tolerate returns the fix that adds the tolerations. They can be added to a pod that exists, which is all that
+// it does if a change to the template is unsafe.
+func (a *auditor) tolerate(pod *v1.Pod, needed *offline.TolerationSet, unsafe error) fix {
+	f := toleratePod.of(podRef(pod).patch(appendTolerations("/spec", pod.Spec.Tolerations, needed.Tolerations)...))
+	switch w := a.workloads.byPod[pod]; {
+	case w == nil || w.kind == kindPod:
+	case unsafe != nil:
+		f = f.then(comment("Its later pods need the same. The template of " + w.arg() + " is left alone, because " + unsafe.Error() + "."))
+	case w.hasTemplate():
 		// Admission gives every pod two tolerations that its template lacks.
 		written := slices.DeleteFunc(slices.Clone(pod.Spec.Tolerations), func(t v1.Toleration) bool { return offline.IsOutage(v1.Taint{Key: t.Key}) })
 		if w.template != nil {
 			written = w.template.Spec.Tolerations
 		}
-		template := w.patch(appendTolerations("/spec/template/spec", written, needed.Tolerations)...)
+		template := tolerateTemplate.of(w.rolloutNote(), w.patch(appendTolerations("/spec/template/spec", written, needed.Tolerations)...))
 		if w.kind == kindDeployment {
 			return template
 		}
-		fix = append(fix, template)
-	} else if w != nil && w.kind != kindPod {
-		fix = append(fix, comment("For its later pods, add the same to the pod template of "+w.arg()+"."))
+		f = template.after(f.text)
+	default:
+		f = f.then(comment("For its later pods, add the same to the pod template of " + w.arg() + "."))
 	}
 	if pod.Labels["component"] == "sonobuoy" {
-		fix = append(fix, comment("For later runs, add the same to AggregatorTolerations in the Sonobuoy config, with lower-case keys, or to the podSpec of the plugin."))
+		f = f.then(comment("For later runs, add the same to AggregatorTolerations in the Sonobuoy config, with lower-case keys, or to the podSpec of the plugin."))
 	}
-	return lines(fix...)
+	return f
 }
 
 func appendTolerations(spec string, existing, added []v1.Toleration) []string {

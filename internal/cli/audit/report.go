@@ -51,7 +51,8 @@ type Finding struct {
 	Object  string `json:"object"`
 	Message string `json:"message"`
 	// Fix is shell commands, or a piece of a YAML file. Either way, prose is on lines that start with #.
-	Fix string `json:"fix"`
+	Fix     string  `json:"fix"`
+	FixKind FixKind `json:"fixKind"`
 }
 
 // Skip is something that a check could not judge, for lack of permission or data.

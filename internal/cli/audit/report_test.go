@@ -14,6 +14,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
 	"evenkeel.dev/evenkeel/internal/cli/junit"
@@ -153,4 +154,41 @@ func TestFixesKeepUsersTextAsText(t *testing.T) {
 		require.NoError(t, err)
 		assert.Contains(t, string(args), "x'; touch owned; echo", f.Fix)
 	}
+}
+
+func TestEverydayFindingsKeepUsersTextAsText(t *testing.T) {
+	w := &world{}
+	w.nodes("a", label(zone, hostile))
+	w.nodes("b")
+	w.deployment("web", "a a", inNamespace(hostile))
+	w.pods("odd", "a a", ownedBy(hostile, hostile), func(p *v1.Pod) { p.Labels["team"] = hostile })
+	w.pods("stuck", pending, inNamespace(hostile), func(p *v1.Pod) { setMessage(p, hostile) })
+	w.budget(hostile, appSelector("odd")).Spec.MaxUnavailable.IntVal = 0
+	// A scheduler with that name runs, and is offered in the place of one that does not.
+	w.pods("served", "b", scheduler("a"+hostile))
+	w.pods("job", pending, scheduler("retired"), unanswered, ownedBy(kindJob, "job"))
+	w.hpa(96).Spec.ScaleTargetRef.Kind = "--kubeconfig=other"
+
+	report, dir := w.audit(t), t.TempDir()
+	var found []string
+	for _, f := range report.Findings {
+		found = append(found, f.Check)
+		for _, fix := range []string{f.Fix, strings.ReplaceAll("\n"+f.Fix, "\n#", "\n:")} {
+			shell := exec.CommandContext(t.Context(), "sh", "-ec", `kubectl() { printf '%s\n' "$@"; }`+"\n"+fix)
+			shell.Dir = dir
+			args, err := shell.CombinedOutput()
+			require.NoError(t, err, "%s\n%s", fix, args)
+			assert.NotContains(t, string(args), "--kubeconfig")
+		}
+	}
+	assert.Subset(t, found, []string{"replicas-together", "workload-pending", "budget-blocks-drain", "pod-no-scheduler", "hpa-stuck"})
+	assert.NoFileExists(t, filepath.Join(dir, "owned"))
+	table := string(written(t, WriteTable, report))
+	assert.NotContains(t, table, "\x1b")
+	assert.NotContains(t, table, "\ntouch")
+	var suites struct {
+		Cases []struct{} `xml:"testsuite>testcase"`
+	}
+	require.NoError(t, xml.Unmarshal(written(t, WriteJUnit, report), &suites))
+	assert.Len(t, suites.Cases, len(report.testCases()))
 }

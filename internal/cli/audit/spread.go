@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	appslisters "k8s.io/client-go/listers/apps/v1"
@@ -81,10 +81,10 @@ func (a *auditor) rollingOut(w *workload) bool {
 	return w.kind == kindDeployment || a.within(progressDeadline, w.newest().CreationTimestamp.Time)
 }
 
-func (a *auditor) spreadSkew(_ context.Context, r *recorder) {
+func (a *auditor) spreadSkew(ctx context.Context, r *recorder) {
 	for _, w := range a.workloads.sorted {
 		// A Job's pods end wherever they are, and nothing is meant to replace them.
-		if len(w.pods) == 0 || w.kind == kindDaemonSet || w.kind == kindJob {
+		if len(w.pods) == 0 || w.kind == kindDaemonSet || w.kind == kindJob || !a.inScope(w.namespace) {
 			continue
 		}
 		beyond, err := a.beyondMaxSkew(w.newest())
@@ -101,7 +101,8 @@ func (a *auditor) spreadSkew(_ context.Context, r *recorder) {
 			for _, s := range beyond {
 				messages = append(messages, describeSkew(s))
 			}
-			r.find(Warning, w.ref, strings.Join(messages, " "), a.rebalance(w, beyond))
+			a.skewed[w] = true
+			r.find(Warning, w.ref, strings.Join(messages, " "), a.rebalance(ctx, w, beyond))
 		}
 	}
 }
@@ -158,115 +159,6 @@ func layoutOf(d skew.Distribution) string {
 	return " (" + strings.Join(counts, "/") + ")"
 }
 
-// rebalance returns the fix that has a workload's pods placed again.
-func (a *auditor) rebalance(w *workload, beyond []skew.Skew) string {
-	first, pod := beyond[0], w.newest()
-	operations, room := amendConstraints(w, beyond, comment("If "+first.Usable.Emptiest+" has no room for these pods, add some first."))
-	if slices.ContainsFunc(pod.Spec.Volumes, func(v v1.Volume) bool { return v.PersistentVolumeClaim != nil }) {
-		room = lines(room, comment("A pod returns to its domain if its volume is bound there."))
-	}
-	switch {
-	case lacksDomains(first.Usable) && len(operations) > 0:
-		return lines(comment("Add nodes in another domain, or ask for no more domains than there are:"), w.patch(operations...))
-	case lacksDomains(first.Usable):
-		return comment(fmt.Sprintf("Add nodes in another domain of %s, or set minDomains: %d where the pods are defined.", first.TopologyKey, first.Usable.Domains))
-	case len(operations) > 0 && w.rollsOut():
-		return lines(room, comment("This rolls the pods out:"), w.patch(operations...))
-	case w.rollsOut():
-		return lines(room, w.kubectl("rollout restart"))
-	case len(operations) > 0:
-		room = lines(room, w.patch(operations...))
-	}
-	surplus := a.surplus(w, first)
-	if len(surplus) == 0 {
-		return lines(room, comment("The surplus is in other workloads. To list the pods that count:"),
-			kubectl("get", "pods", "-n", w.namespace, "-l", first.Selector.String(), "-o", "wide"))
-	}
-	remove := kubectl(append([]string{"delete", "-n", w.namespace}, surplus...)...)
-	if w.kind == kindPod {
-		return lines(room, comment("These pods have no controller. Save them, delete them and create them again without a nodeName:"), remove)
-	}
-	return lines(room, comment("Their controller replaces these pods:"), remove)
-}
-
-// amendConstraints returns the patch operations that let new pods spread evenly. It also returns advice, with
-// the reasons for them appended.
-func amendConstraints(w *workload, beyond []skew.Skew, advice string) ([]string, string) {
-	var operations []string
-	pod := w.newest()
-	for _, s := range beyond {
-		if s.Index < 0 {
-			continue
-		}
-		c := pod.Spec.TopologySpreadConstraints[s.Index]
-		needsHonor := !honorsTaints(c) && s.AsWritten.Domains > s.Usable.Domains && len(w.pods) > int(s.MaxSkew)*s.Usable.Domains
-		if needsHonor {
-			advice = lines(advice, comment("The new pods need nodeTaintsPolicy: Honor over "+s.TopologyKey+", or tainted nodes get them blocked or evicted."))
-		}
-		if !w.hasTemplate() {
-			continue
-		}
-		path := constraintsPath + strconv.Itoa(s.Index)
-		if needsHonor {
-			operations = append(operations, set(path+"/nodeTaintsPolicy", v1.NodeInclusionPolicyHonor))
-		}
-		if lacksDomains(s.Usable) || needsHonor && int(ptr.Deref(c.MinDomains, 1)) > s.Usable.Domains {
-			operations = append(operations, set(path+"/minDomains", s.Usable.Domains))
-		}
-		// Without matchLabelKeys the old pods would decide where the new ones may go, and the rollout could end
-		// uneven.
-		if s.Hard && w.kind == kindDeployment && len(c.MatchLabelKeys) == 0 && countsOnlyItself(w, s) {
-			operations = append(operations, set(path+"/matchLabelKeys", []string{appsv1.DefaultDeploymentUniqueLabelKey}))
-		}
-	}
-	return operations, advice
-}
-
-func countsOnlyItself(w *workload, s skew.Skew) bool {
-	var counted int32
-	for _, n := range s.Usable.Pods {
-		counted += n
-	}
-	return int(counted) <= len(w.pods) && s.Selector.Matches(labels.Set(w.newest().Labels))
-}
-
-// surplus returns the fewest pods that, placed again in the emptiest domains, restore maxSkew.
-func (a *auditor) surplus(w *workload, s skew.Skew) []string {
-	type domain struct {
-		pods    int32
-		movable []string
-	}
-	domains := make([]domain, s.Usable.Domains)
-	places := map[string]int{}
-	for i, name := range slices.Sorted(maps.Keys(s.Usable.Pods)) {
-		places[name], domains[i].pods = i, s.Usable.Pods[name]
-	}
-	for _, pod := range w.pods {
-		if node := a.nodeByName[pod.Spec.NodeName]; node != nil {
-			if i, ok := places[node.Labels[s.TopologyKey]]; ok {
-				domains[i].movable = append(domains[i].movable, podRef(pod).arg())
-			}
-		}
-	}
-	var moved []string
-	for {
-		fullest, emptiest := &domains[0], &domains[0]
-		for i := range domains {
-			if domains[i].pods > fullest.pods {
-				fullest = &domains[i]
-			} else if domains[i].pods < emptiest.pods {
-				emptiest = &domains[i]
-			}
-		}
-		if fullest.pods-emptiest.pods <= s.MaxSkew || len(fullest.movable) == 0 {
-			return moved
-		}
-		moved, fullest.movable = append(moved, fullest.movable[0]), fullest.movable[1:]
-		fullest.pods--
-		emptiest.pods++
-	}
-}
-
 func honorsTaints(c v1.TopologySpreadConstraint) bool {
 	return ptr.Deref(c.NodeTaintsPolicy, v1.NodeInclusionPolicyIgnore) == v1.NodeInclusionPolicyHonor
 }
@@ -275,11 +167,12 @@ func countsTaintedNodes(pod *v1.Pod) bool {
 	return slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(c v1.TopologySpreadConstraint) bool { return !honorsTaints(c) })
 }
 
-func (a *auditor) spreadTaintedDomains(_ context.Context, r *recorder) {
+func (a *auditor) spreadTaintedDomains(ctx context.Context, r *recorder) {
+	descheduled := sync.OnceValue(a.hasDescheduler)
 	for _, w := range a.workloads.sorted {
 		// One pod without Honor is enough to mislead the descheduler, unless a rollout is about to replace it.
 		i := slices.IndexFunc(w.pods, countsTaintedNodes)
-		if i < 0 || w.kind == kindDaemonSet {
+		if i < 0 || w.kind == kindDaemonSet || !a.inScope(w.namespace) {
 			continue
 		}
 		pod := w.newest()
@@ -308,8 +201,11 @@ func (a *auditor) spreadTaintedDomains(_ context.Context, r *recorder) {
 		severity := Warning
 		if slices.ContainsFunc(harmed, func(s skew.Skew) bool { return blockedPods(w, s) > 0 }) {
 			severity = Critical
+			a.explain(w.pods...)
+		} else if !descheduled() {
+			severity, messages = Info, append(messages, "No descheduler was seen in the cluster.")
 		}
-		r.find(severity, w.ref, strings.Join(messages, " "), honorTaints(w, pod, harmed))
+		r.find(severity, w.ref, strings.Join(messages, " "), a.honorTaints(ctx, w, pod, harmed))
 	}
 }
 
@@ -338,38 +234,4 @@ func (a *auditor) harmOfTaints(w *workload, pod *v1.Pod, s skew.Skew) string {
 		}
 	}
 	return strings.Join(harms, " ")
-}
-
-func honorTaints(w *workload, pod *v1.Pod, harmed []skew.Skew) string {
-	var operations, keys []string
-	for _, s := range harmed {
-		keys = append(keys, s.TopologyKey)
-		c, index := pod.Spec.TopologySpreadConstraints[s.Index], s.Index
-		if w.template != nil {
-			// Admission may have added constraints, or the template may have changed since.
-			written := w.template.Spec.TopologySpreadConstraints
-			index = slices.IndexFunc(written, func(t v1.TopologySpreadConstraint) bool {
-				return t.TopologyKey == c.TopologyKey && t.WhenUnsatisfiable == c.WhenUnsatisfiable && !honorsTaints(t)
-			})
-		}
-		if index < 0 {
-			continue
-		}
-		path := constraintsPath + strconv.Itoa(index)
-		operations = append(operations, set(path+"/nodeTaintsPolicy", v1.NodeInclusionPolicyHonor))
-		// Under Honor the tainted domains no longer count toward minDomains.
-		if int(ptr.Deref(c.MinDomains, 1)) > s.Usable.Domains {
-			operations = append(operations, set(path+"/minDomains", s.Usable.Domains))
-		}
-	}
-	switch {
-	case w.rollsOut() && len(operations) == 0:
-		return lines(comment("The pods differ from the template. Replace them:"), w.kubectl("rollout restart"))
-	case w.rollsOut():
-		return w.patch(operations...)
-	case w.hasTemplate() && len(operations) > 0:
-		return lines(w.patch(operations...), comment("Then delete the pods a few at a time, since the field cannot change on a pod."))
-	}
-	return lines(comment("The field cannot change on a pod. Where the pods are defined, add this to the constraint over "+strings.Join(keys, " and ")+":"),
-		"nodeTaintsPolicy: Honor")
 }

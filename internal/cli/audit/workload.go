@@ -41,6 +41,11 @@ type workload struct {
 	replicas *int32
 	// stalled marks a Deployment whose rollout is paused or past its deadline.
 	stalled bool
+	// surges marks a Deployment that starts a new pod before it stops an old one, and recreates one that first
+	// stops them all. onDelete marks a controller that replaces a pod only once that is deleted.
+	surges, recreates, onDelete bool
+	// manager names the controller's own controller, such as an operator's resource.
+	manager string
 }
 
 // workloads indexes a cluster's pods by their topmost controller. Owners are matched by name, since a snapshot
@@ -89,7 +94,7 @@ func (r ref) compare(other ref) int {
 func (ws *workloads) addControllers(c *snapshot.Cluster) {
 	put := func(kind string, object metav1.Object, w workload) {
 		if object.GetDeletionTimestamp() == nil {
-			w.ref = ref{kind, object.GetNamespace(), object.GetName()}
+			w.ref, w.manager = ref{kind, object.GetNamespace(), object.GetName()}, managerOf(object)
 			ws.byRef[w.ref] = &w
 		}
 	}
@@ -98,6 +103,7 @@ func (ws *workloads) addControllers(c *snapshot.Cluster) {
 		put(kindDeployment, d, workload{
 			template: &d.Spec.Template, selector: d.Spec.Selector, replicas: d.Spec.Replicas,
 			stalled: d.Spec.Paused || progress != nil && progress.Status == v1.ConditionFalse,
+			surges:  deploymentutil.IsRollingUpdate(d) && deploymentutil.MaxUnavailable(*d) == 0, recreates: !deploymentutil.IsRollingUpdate(d),
 		})
 	}
 	for _, s := range c.ReplicaSets {
@@ -106,16 +112,26 @@ func (ws *workloads) addControllers(c *snapshot.Cluster) {
 		}
 	}
 	for _, s := range c.StatefulSets {
-		put(kindStatefulSet, s, workload{template: &s.Spec.Template, selector: s.Spec.Selector, replicas: s.Spec.Replicas})
+		put(kindStatefulSet, s, workload{
+			template: &s.Spec.Template, selector: s.Spec.Selector, replicas: s.Spec.Replicas, onDelete: s.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType,
+		})
 	}
 	for _, s := range c.DaemonSets {
-		put(kindDaemonSet, s, workload{template: &s.Spec.Template, selector: s.Spec.Selector})
+		put(kindDaemonSet, s, workload{template: &s.Spec.Template, selector: s.Spec.Selector, onDelete: s.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType})
 	}
 	for _, r := range c.ReplicationControllers {
 		put(kindReplicationController, r, workload{
 			template: r.Spec.Template, selector: &metav1.LabelSelector{MatchLabels: r.Spec.Selector}, replicas: r.Spec.Replicas,
 		})
 	}
+}
+
+// managerOf names the object's controller, which would undo a patch to it. It is empty if there is none.
+func managerOf(object metav1.Object) string {
+	if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
+		return ref{kind: owner.Kind, name: owner.Name}.arg()
+	}
+	return ""
 }
 
 func (ws *workloads) add(to ref, pod *v1.Pod) {
@@ -215,6 +231,11 @@ func (w *workload) fromTemplate() *v1.Pod {
 	return pod
 }
 
+// bound returns the pods that have a node.
+func (w *workload) bound() []*v1.Pod {
+	return slices.DeleteFunc(slices.Clone(w.pods), func(pod *v1.Pod) bool { return pod.Spec.NodeName == "" })
+}
+
 func (w *workload) countPods(matches func(*v1.Pod) bool) (n int) {
 	for _, pod := range w.pods {
 		if matches(pod) {
@@ -226,12 +247,15 @@ func (w *workload) countPods(matches func(*v1.Pod) bool) (n int) {
 
 // rollsOut reports whether a change to the template, or kubectl rollout restart, replaces the pods.
 func (w *workload) rollsOut() bool {
-	return w.kind == kindDeployment || w.kind == kindStatefulSet || w.kind == kindDaemonSet
+	return !w.onDelete && (w.kind == kindDeployment || w.kind == kindStatefulSet || w.kind == kindDaemonSet)
 }
 
 // hasTemplate reports whether spec.template is known to exist and to be open to a patch.
-func (w *workload) hasTemplate() bool {
-	return w.rollsOut() || w.kind == kindReplicaSet || w.kind == kindReplicationController
+func (w *workload) hasTemplate() bool { return w.isScalable() || w.kind == kindDaemonSet }
+
+// isScalable reports whether the workload is known to have a scale subresource.
+func (w *workload) isScalable() bool {
+	return w.kind == kindDeployment || w.kind == kindStatefulSet || w.kind == kindReplicaSet || w.kind == kindReplicationController
 }
 
 func (w *workload) hasRevisions() bool {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -19,7 +20,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/kubernetes/scheme"
+	volumehelpers "k8s.io/component-helpers/storage/volume"
 
 	"evenkeel.dev/evenkeel/internal/cli/snapshot"
 	"evenkeel.dev/evenkeel/pkg/plugins"
@@ -176,6 +179,47 @@ func (w *world) deployment(app, nodes string, options ...podOption) *appsv1.Depl
 	return d
 }
 
+// statefulSet adds a StatefulSet, and its pods with a volume each in the zone of their node.
+func (w *world) statefulSet(app, nodes string, options ...podOption) *appsv1.StatefulSet {
+	template := newPod(app, options)
+	set := &appsv1.StatefulSet{
+		ObjectMeta: metav1.ObjectMeta{Namespace: template.Namespace, Name: app},
+		Spec: appsv1.StatefulSetSpec{
+			Replicas: new(int32(len(strings.Fields(nodes)))), Selector: appSelector(app),
+			Template: v1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: template.Labels}, Spec: template.Spec},
+		},
+	}
+	w.add(set)
+	for ordinal, node := range strings.Fields(nodes) {
+		name := fmt.Sprint(app, "-", ordinal)
+		w.pods(app, node, append(options, ownedBy(kindStatefulSet, app))...)
+		pod := w.objects[len(w.objects)-1].(*v1.Pod)
+		if pod.Name = name; node != pending {
+			w.volume("data-"+name, node[:1], v1.ReadWriteOnce)(pod)
+		}
+	}
+	return set
+}
+
+// volume adds a volume and its claim, and returns the option that mounts it. With no zone, every node reaches it.
+func (w *world) volume(name, in string, mode v1.PersistentVolumeAccessMode) podOption {
+	volume := &v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1.PersistentVolumeSpec{AccessModes: []v1.PersistentVolumeAccessMode{mode}}}
+	if in != "" {
+		volume.Spec.NodeAffinity = &v1.VolumeNodeAffinity{Required: &v1.NodeSelector{NodeSelectorTerms: []v1.NodeSelectorTerm{{
+			MatchExpressions: []v1.NodeSelectorRequirement{{Key: zone, Operator: v1.NodeSelectorOpIn, Values: []string{in}}},
+		}}}}
+	}
+	w.add(volume, &v1.PersistentVolumeClaim{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name, Annotations: map[string]string{volumehelpers.AnnBindCompleted: "yes"}},
+		Spec:       v1.PersistentVolumeClaimSpec{VolumeName: name},
+	})
+	return func(p *v1.Pod) { claim(p); p.Spec.Volumes[0].PersistentVolumeClaim.ClaimName = name }
+}
+
+func manage(object metav1.Object, kind string) {
+	object.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: "example.com/v1", Kind: kind, Name: "main", Controller: new(true)}})
+}
+
 func ownedBy(kind, name string) podOption {
 	return func(p *v1.Pod) {
 		p.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: kind, Name: name, Controller: new(true)}}
@@ -233,8 +277,15 @@ func claim(p *v1.Pod) {
 	p.Spec.Volumes = []v1.Volume{{Name: "data", VolumeSource: v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}}}
 }
 
-func (w *world) budget(name string, selector *metav1.LabelSelector) {
-	w.add(&policyv1.PodDisruptionBudget{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name}, Spec: policyv1.PodDisruptionBudgetSpec{Selector: selector}})
+// budget adds a budget that allows one eviction.
+func (w *world) budget(name string, selector *metav1.LabelSelector) *policyv1.PodDisruptionBudget {
+	pdb := &policyv1.PodDisruptionBudget{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name},
+		Spec:       policyv1.PodDisruptionBudgetSpec{Selector: selector, MaxUnavailable: new(intstr.FromInt32(1))},
+		Status:     policyv1.PodDisruptionBudgetStatus{DisruptionsAllowed: 1},
+	}
+	w.add(pdb)
+	return pdb
 }
 
 func (w *world) lease(name string, renewed time.Duration) {
@@ -290,6 +341,9 @@ type scenario struct {
 	skipped string
 }
 
+// changesCluster matches a line that is neither a comment nor a command that only reads.
+var changesCluster = regexp.MustCompile(`(?m)^[^#k]|^kubectl (annotate|apply|cordon|create|delete|drain|edit|label|patch|replace|rollout|scale|set|taint|uncordon) `)
+
 func runScenarios(t *testing.T, check string, scenarios []scenario) {
 	for _, s := range scenarios {
 		t.Run(s.name, func(t *testing.T) {
@@ -298,8 +352,12 @@ func runScenarios(t *testing.T, check string, scenarios []scenario) {
 			report := w.audit(t)
 			var found, texts, reasons []string
 			for _, f := range report.Findings {
+				if f.FixKind == advice {
+					assert.NotRegexp(t, changesCluster, f.Fix, "advice is not applied by TestAudit, so it may only read")
+				}
+				assert.Contains(t, FixKinds(), f.FixKind)
 				if f.Check == check {
-					found, texts = append(found, f.Object), append(texts, lines(string(f.Severity), f.Message, f.Fix))
+					found, texts = append(found, f.Object), append(texts, lines(string(f.Severity), f.Message, "fixKind: "+string(f.FixKind), f.Fix))
 				}
 			}
 			for _, skip := range report.Skipped {

@@ -246,6 +246,12 @@ func (c *cluster) addFaults(nodes int) {
 		c.addDeployment(variant("lopsided", i, func(spec *v1.PodSpec, name string) {
 			spec.TopologySpreadConstraints = []v1.TopologySpreadConstraint{spreadOver(name, v1.LabelTopologyZone, v1.ScheduleAnyway)}
 		}), slices.Repeat(c.take(1), 3), 0)
+		c.addDeployment(variant("together", i, func(*v1.PodSpec, string) {}), slices.Repeat(c.take(1), 2), 0)
+		single := c.addDeployment(variant("undrainable", i, func(*v1.PodSpec, string) {}), c.take(1), 0)
+		c.add(c.render(&policyv1.PodDisruptionBudget{
+			ObjectMeta: metaOf(single.Namespace, single.Name+"-budget", nil),
+			Spec:       policyv1.PodDisruptionBudgetSpec{Selector: selectorOf(single.Name), MinAvailable: new(intstr.FromInt32(1))},
+		}))
 		c.addAutoscaler(c.addDeployment(variant("stuck", i, func(*v1.PodSpec, string) {}), c.take(3), 0), 3, 10, 96)
 		// These are dearest to judge, since the whole cluster is filled before the answer is known.
 		if i%10 == 0 {
