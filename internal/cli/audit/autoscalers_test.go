@@ -106,6 +106,12 @@ func TestHPAStuck(t *testing.T) {
 		{name: "yesterday's snapshot is dated by its heartbeats", build: func(w *world) {
 			at(96, scaled(time.Minute))(w)
 			w.nodes("a", heartbeat(2*time.Minute))
+			w.lease(controllerLease, 0)
+			w.options.Now = tomorrow
+		}},
+		{name: "without leases, its controller may have been down", skipped: "holds no leases", build: func(w *world) {
+			at(96, scaled(time.Minute))(w)
+			w.nodes("a", heartbeat(2*time.Minute))
 			w.options.Now = tomorrow
 		}},
 		{name: "and still shows what was stuck then", found: webHPA, says: []string{"58m ago"}, build: func(w *world) {

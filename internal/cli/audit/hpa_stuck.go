@@ -2,7 +2,6 @@ package audit
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -135,8 +134,9 @@ func (h *autoscaler) shouldScaleUp() bool {
 }
 
 func (a *auditor) hpaStuck(_ context.Context, r *recorder) {
-	if missing := a.Missing[snapshot.Leases]; missing != nil && !errors.Is(missing, snapshot.ErrAbsent) && len(a.autoscalers) > 0 {
-		r.skipMissing(snapshot.Leases, missing)
+	// A file with no sign of a running cluster, as one written by hand, has no controller to doubt.
+	if missing := a.Missing[snapshot.Leases]; missing != nil && len(a.autoscalers) > 0 && (a.Live != nil || !clockOf(a.Cluster, a.Now).leasesAt.IsZero()) {
+		r.skip("cannot tell whether the autoscalers' controller is down, though the other causes were checked: " + whyMissing(snapshot.Leases, missing))
 	}
 	controllerDown := a.whyControllerIsDown()
 	for _, h := range a.autoscalers {
