@@ -176,9 +176,13 @@ func (a *auditor) whyBlocked(g guarded, allowed int, setting string) (string, fi
 		}
 	}
 	// A budget that a rollout or an eviction has spent recovers by itself. Pending pods have checks of their own.
+	rolling := make(map[*workload]bool, len(g.workloads))
+	for _, w := range g.workloads {
+		rolling[w] = a.rollingOut(w)
+	}
 	unready := slices.DeleteFunc(slices.Clone(g.drained), func(pod *v1.Pod) bool {
 		ready := podutil.GetPodReadyCondition(pod.Status)
-		return ready == nil || ready.Status == v1.ConditionTrue || a.within(progressDeadline, ready.LastTransitionTime.Time) || a.rollingOut(a.workloads.byPod[pod])
+		return ready == nil || ready.Status == v1.ConditionTrue || a.within(progressDeadline, ready.LastTransitionTime.Time) || rolling[a.workloads.byPod[pod]]
 	})
 	allFree := len(unready) == len(g.drained) && ptr.Deref(g.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow
 	if len(unready) < allowed || allowed >= g.replicas || g.Status.DisruptionsAllowed > 0 || allFree {

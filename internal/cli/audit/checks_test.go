@@ -106,6 +106,25 @@ func TestSpreadSkew(t *testing.T) {
 			w.statefulSet("db", "", byZone).Spec.UpdateStrategy.Type = appsv1.OnDeleteStatefulSetStrategyType
 			w.pods("db", "a a", byZone, ownedBy(kindStatefulSet, "db"))
 		})},
+		{name: "a StatefulSet gives up one pod at a time", found: "statefulset/shop/db", says: []string{"Of the 2 pods to move, this deletes one"}, build: zones(func(w *world) {
+			w.statefulSet("db", "", byZone).Spec.UpdateStrategy.Type = appsv1.OnDeleteStatefulSetStrategyType
+			w.pods("db", "a a a", byZone, ownedBy(kindStatefulSet, "db"))
+		})},
+		{name: "no pod is deleted against its budget", found: "replicaset/shop/web", says: []string{"fixKind: advice", "allows no eviction"}, build: zones(func(w *world) {
+			w.pods("web", "a a a", byZone, ownedBy(kindReplicaSet, "web"))
+			w.budget("web", appSelector("web")).Status.DisruptionsAllowed = 0
+		})},
+		{name: "nor one that a controller only selects", found: "statefulset/shop/db", says: []string{"fixKind: advice", "No controller"}, build: zones(func(w *world) {
+			w.statefulSet("db", "", byZone).Spec.UpdateStrategy.Type = appsv1.OnDeleteStatefulSetStrategyType
+			w.pods("db", "a a", byZone)
+		})},
+		{name: "the template has outgrown the nodes since", found: "statefulset/shop/db", says: []string{"fixKind: advice"}, build: zones(func(w *world) {
+			w.statefulSet("db", "", byZone, cpu("64")).Spec.UpdateStrategy.Type = appsv1.OnDeleteStatefulSetStrategyType
+			w.pods("db", "a a", byZone, ownedBy(kindStatefulSet, "db"))
+		})},
+		{name: "or selects none of them", found: web, says: []string{"fixKind: advice"}, build: zones(func(w *world) {
+			w.deployment("web", "a a", byZone).Spec.Template.Spec.NodeSelector = map[string]string{"pool": "gone"}
+		})},
 		{name: "no nodes", skipped: "holds no nodes", build: func(w *world) { w.deployment("web", "a a", byZone) }},
 	})
 }
@@ -203,6 +222,17 @@ func TestNodeOverCap(t *testing.T) {
 		}},
 		{name: "pods that nothing would replace are not evicted", found: "node/a", says: []string{"label node/a evenkeel.dev/max-pods=2 --overwrite"},
 			build: func(w *world) { w.nodes("a", capped(1)); w.pods("web", "a a") }},
+		{name: "nor those of an unknown controller, or of a template with a nodeName", found: "node/a", says: []string{"fixKind: raise-cap"}, build: func(w *world) {
+			w.nodes("a", capped(1))
+			w.nodes("b")
+			w.pods("desk", "a", ownedBy("Workspace", "desk"))
+			w.deployment("web", "a").Spec.Template.Spec.NodeName = "a"
+		}},
+		{name: "an evicted pod does not get the toleration of a later revision", found: "node/a", says: []string{"fixKind: advice"}, build: func(w *world) {
+			w.nodes("a", capped(1))
+			w.nodes("b", taint("team"))
+			w.deployment("web", "a a").Spec.Template.Spec.Tolerations = []v1.Toleration{{Key: "team", Operator: v1.TolerationOpExists}}
+		}},
 		{name: "the config's cap", found: "node/a", says: []string{"PodDensity maxPods"},
 			build: func(w *world) { w.densityArgs("{maxPods: 1}"); w.nodes("a"); w.deployment("web", "a a") }},
 		{name: "at the cap, beside pods that have ended or are leaving", build: func(w *world) {
@@ -391,6 +421,12 @@ func TestPodNoScheduler(t *testing.T) {
 	runScenarios(t, "pod-no-scheduler", []scenario{
 		{name: "a name that nobody has used", build: waits("evenkel"), found: job,
 			says: []string{"waited 10m", `"evenkel"`, `/spec/schedulerName","value":"default-scheduler"`}},
+		{name: "a finalizer would keep the copy from being made", found: job, says: []string{"fixKind: advice", "finalizer"},
+			build: waits("evenkel", func(p *v1.Pod) { p.Finalizers = []string{"example.com/hold"} })},
+		{name: "the stock scheduler is down too", found: job, says: []string{"fixKind: advice", "has run out too"}, build: func(w *world) {
+			waits("evenkel", revision("job", "v1"))(w)
+			w.lease("kube-scheduler", 20*time.Minute)
+		}},
 		{name: "a Deployment's template is patched", build: waits("evenkel", revision("job", "v1")), found: job, says: []string{"kubectl patch deployment/job"}},
 		{name: "in a routed namespace it opts out", found: job, says: []string{`/spec/template/metadata/labels/evenkeel.dev~1schedule","value":"false"`}, build: func(w *world) {
 			waits("retired", revision("job", "v1"))(w)

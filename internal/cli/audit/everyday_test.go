@@ -2,6 +2,7 @@ package audit
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -12,6 +13,9 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"evenkeel.dev/evenkeel/internal/cli/snapshot"
+	"evenkeel.dev/evenkeel/pkg/plugins"
 )
 
 func TestWorkloadPending(t *testing.T) {
@@ -35,6 +39,8 @@ func TestWorkloadPending(t *testing.T) {
 		{name: "so have all of them", build: deployed("- -", huge, created(30*time.Second)), found: web, says: []string{"info\n"}},
 		{name: "no scheduler has come to them yet", build: deployed("- -", huge, created(time.Second), unanswered)},
 		{name: "a Job's queue", build: owned(ownedBy(kindJob, "web")), found: "job/shop/web", says: []string{"info\n"}},
+		{name: "a workflow's", found: "workflow/shop/web", says: []string{"info\n"},
+			build: owned(ownedBy("Workflow", "web"), func(p *v1.Pod) { p.Spec.RestartPolicy = v1.RestartPolicyNever })},
 		{name: "a pod without a controller", build: owned(), found: "pod/shop/web-1"},
 		{name: "gated", build: owned(gated)},
 		{name: "a placeholder", build: owned(placeholder)},
@@ -82,6 +88,7 @@ func TestReplicasTogether(t *testing.T) {
 		{name: "the other nodes are tainted", build: func(w *world) { w.nodes("a"); w.nodes("m", taint(masterTaint)); w.deployment("web", "a a") }},
 		{name: "pinned to a zone", build: deployed("a a2", inZoneA)},
 		{name: "which does not pin it to a node", build: deployed("a a", inZoneA), found: web, says: []string{`the node "a", of 2`}},
+		{name: "a nodeName does", build: zones(func(w *world) { w.deployment("web", "a a").Spec.Template.Spec.NodeName = "a" })},
 		{name: "an affinity by zone", build: deployed("a a2", near(zone))},
 		{name: "an affinity by host", build: deployed("a a", near(host))},
 		{name: "they share a disk", build: zones(func(w *world) { w.deployment("web", "a a", w.volume("data", "a", v1.ReadWriteOnce)) })},
@@ -106,6 +113,35 @@ func TestReplicasTogether(t *testing.T) {
 			w.pods("tool", "a a")
 		})},
 	})
+}
+
+func TestEverydayTroubleInAFileWithNoStatus(t *testing.T) {
+	var file strings.Builder
+	for _, name := range []string{"a", "b", "c"} {
+		fmt.Fprintf(&file, "---\n{apiVersion: v1, kind: Node, metadata: {name: %s, labels: {%s: %[1]s}}}\n", name, zone)
+	}
+	for app, nodes := range map[string][]string{"stuck": {"", ""}, "web": {"a", "a"}, "ledger": {"b"}} {
+		fmt.Fprintf(&file, "---\n{apiVersion: apps/v1, kind: Deployment, metadata: {name: %s}, spec: {replicas: %d, selector: {matchLabels: {app: %[1]s}}}}\n", app, len(nodes))
+		for i, node := range nodes {
+			fmt.Fprintf(&file, "---\n{apiVersion: v1, kind: Pod, metadata: {name: %s-%d, labels: {app: %[1]s}}, spec: {nodeName: %[3]q, containers: [{name: app}]}}\n", app, i, node)
+		}
+	}
+	file.WriteString("---\n{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: ledger}, spec: {minAvailable: 1, selector: {matchLabels: {app: ledger}}}}\n")
+	cluster, err := snapshot.Load([]string{"-"}, strings.NewReader(file.String()))
+	require.NoError(t, err)
+	config, err := plugins.LoadConfig(nil)
+	require.NoError(t, err)
+	report, err := Run(t.Context(), cluster, Options{Config: config, Now: now, HighPriority: DefaultHighPriority})
+	require.NoError(t, err)
+	var found []string
+	for _, f := range report.Findings {
+		found = append(found, fmt.Sprint(f.Severity, " ", f.Check, " ", f.Object))
+	}
+	assert.Equal(t, []string{
+		"warning replicas-together deployment/default/web",
+		"critical workload-pending deployment/default/stuck",
+		"warning budget-blocks-drain poddisruptionbudget/default/ledger",
+	}, found)
 }
 
 func TestRehearsalsEndWithTheirTrials(t *testing.T) {

@@ -74,11 +74,15 @@ func (a *auditor) nodeOverCap(ctx context.Context, r *recorder) {
 	}
 }
 
-// evictionOrder returns the pods that a controller would replace, least harm first. A Job's pod would lose its
-// work, and might use up the Job's retries.
+// replacers are the controllers that are known to make an evicted pod again. A Job's pod would lose its work, and
+// might use up the Job's retries.
+var replacers = []string{kindReplicaSet, kindStatefulSet, kindReplicationController}
+
+// evictionOrder returns the pods that a controller would replace on another node, least harm first.
 func (a *auditor) evictionOrder(pods []*v1.Pod) []*v1.Pod {
 	pods = slices.DeleteFunc(pods, func(pod *v1.Pod) bool {
-		return metav1.GetControllerOfNoCopy(pod) == nil || !a.workloads.byPod[pod].keepsRunning(pod)
+		owner, w := metav1.GetControllerOfNoCopy(pod), a.workloads.byPod[pod]
+		return owner == nil || !slices.Contains(replacers, owner.Kind) || !w.keepsRunning(pod) || w.namesNode()
 	})
 	slices.SortStableFunc(pods, func(x, y *v1.Pod) int {
 		return cmp.Or(
@@ -92,7 +96,7 @@ func (a *auditor) evictionOrder(pods []*v1.Pod) []*v1.Pod {
 
 // chooseSurplus picks pods that their budgets let go, and that another node takes within its cap.
 func (r *rehearsal) chooseSurplus(ctx context.Context, node *crowdedNode) {
-	elsewhere := replacement{capped: true, only: func(other *v1.Node) bool { return other.Name != node.Name }}
+	elsewhere := replacement{capped: true, evicted: true, only: func(other *v1.Node) bool { return other.Name != node.Name }}
 	refused := map[*workload]bool{}
 	for _, pod := range node.evictable {
 		switch w := r.workloads.byPod[pod]; {
@@ -128,7 +132,7 @@ func (n *crowdedNode) evictSurplus(unknown error) fix {
 	case len(n.chosen) == 0:
 		f.kind = raiseCap
 	}
-	return f.then(comment(fmt.Sprintf("No controller would move the other %s. Delete %d of them, or if the node can run them, raise its cap:", phrase.Count(left, "pod"), left-n.limit)),
+	return f.then(comment(fmt.Sprintf("No controller is known to move the other %s. Delete %d of them, or if the node can run them, raise its cap:", phrase.Count(left, "pod"), left-n.limit)),
 		object.kubectl("label", fmt.Sprintf("%s=%d", wellknown.MaxPodsLabel, left), "--overwrite"))
 }
 

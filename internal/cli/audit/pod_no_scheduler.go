@@ -77,6 +77,12 @@ func (a *auditor) isHeld(lease *coordinationv1.Lease) bool {
 	return at.Sub(renewalOf(lease)) <= lasts
 }
 
+// hasLapsed reports whether the scheduler's lease has run out. An answer after that comes from a scheduler with
+// another lease.
+func (a *auditor) hasLapsed(t *schedulerActivity) bool {
+	return t.lease != nil && !a.isHeld(t.lease) && t.lastAnswer.Sub(renewalOf(t.lease)) <= minLeaseDuration
+}
+
 func (a *auditor) podNoScheduler(ctx context.Context, r *recorder) {
 	activities := a.schedulerActivities()
 	missing, doubtful := a.Missing[snapshot.Leases], a.Live != nil
@@ -124,8 +130,7 @@ func (a *auditor) isAbsent(pod *v1.Pod, t *schedulerActivity) (absent bool, evid
 	if t.lease != nil {
 		renewed, lease := renewalOf(t.lease), "its lease "+t.lease.Namespace+"/"+t.lease.Name
 		switch {
-		// An answer after the lease ran out comes from a scheduler with another lease.
-		case a.isHeld(t.lease) || t.lastAnswer.Sub(renewed) > minLeaseDuration:
+		case !a.hasLapsed(t):
 			return false, ""
 		case a.leasesAt.IsZero() && isAnswered(pod):
 			return false, lease + " has run out by now, but nothing shows when the snapshot was taken; give --taken-at"

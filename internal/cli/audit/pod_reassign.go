@@ -26,6 +26,9 @@ func (a *auditor) reassignScheduler(ctx context.Context, pod *v1.Pod, activities
 			kubectl("logs", "-n", "kube-system", "-l", "component=kube-scheduler", "--tail=50"))
 	}
 	other, w := a.otherScheduler(name, activities), a.workloads.byPod[pod]
+	if a.hasLapsed(activities[other]) {
+		return advice.of(comment("Start the scheduler "+name+". The lease of "+other+" has run out too, so that cannot take over."), kubectl("get", "leases", "-A"))
+	}
 	start, change := comment("Start the scheduler "+name+", or use "+other+" instead."), "give its pods the schedulerName "+other
 	reassign := func(prefix string, _ map[string]string) []string {
 		return []string{set(prefix+"/spec/schedulerName", other)}
@@ -42,8 +45,12 @@ func (a *auditor) reassignScheduler(ctx context.Context, pod *v1.Pod, activities
 		}
 	}
 
-	switch {
-	case w == nil || w.kind == kindPod:
+	switch bare := w == nil || w.kind == kindPod; {
+	case bare && len(pod.Finalizers) > 0:
+		// kubectl replace would delete the pod, give up waiting for it to go, and create nothing.
+		return advice.of(start, comment("A finalizer would hold up its deletion. Where the pod is defined, set the schedulerName "+other+", and create it again."),
+			podRef(pod).kubectl("get", "-o", "yaml"))
+	case bare:
 		return recreate(pod, reassign("", pod.Labels)).after(start)
 	case !w.hasTemplate():
 		return advice.of(start, comment("In the pod template of "+w.arg()+", "+change+", and create it again."), podRef(pod).kubectl("describe"))
@@ -63,7 +70,7 @@ func (a *auditor) reassignScheduler(ctx context.Context, pod *v1.Pod, activities
 
 // otherScheduler returns the stock scheduler's name, unless that shows no sign of life and another does.
 func (a *auditor) otherScheduler(absent string, activities map[string]*schedulerActivity) string {
-	if stock := activities[v1.DefaultSchedulerName]; stock.answered == 0 && (stock.lease == nil || !a.isHeld(stock.lease)) {
+	if stock := activities[v1.DefaultSchedulerName]; stock.answered == 0 && stock.lease == nil || a.hasLapsed(stock) {
 		for _, name := range slices.Sorted(maps.Keys(activities)) {
 			if t := activities[name]; name != absent && (t.lease == nil && t.answered > 0 || t.lease != nil && a.isHeld(t.lease)) {
 				return name

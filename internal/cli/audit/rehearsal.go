@@ -1,13 +1,17 @@
 package audit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	quota "k8s.io/apiserver/pkg/quota/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"evenkeel.dev/evenkeel/internal/cli/offline"
@@ -51,6 +55,8 @@ type replacement struct {
 	surge bool
 	// capped holds the pods of other schedulers to PodDensity's limits too.
 	capped bool
+	// evicted marks a pod that no rollout replaces. A Deployment's then comes from the template of its own revision.
+	evicted bool
 }
 
 // rehearse calls play, and then takes back all its replacements.
@@ -79,7 +85,7 @@ func (r *rehearsal) replace(ctx context.Context, old *v1.Pod, how replacement) e
 	if missingData := r.missingClaimData(old); missingData != "" {
 		return fmt.Errorf("for pod %s, %s", old.Name, missingData)
 	}
-	pod, leaves := r.successorOf(old, how.change), []*v1.Pod{old}
+	pod, leaves := r.successorOf(old, how), []*v1.Pod{old}
 	if !how.surge {
 		if err := r.apply(offline.Change{Without: leaves}); err != nil {
 			return err
@@ -105,11 +111,14 @@ func (r *rehearsal) replace(ctx context.Context, old *v1.Pod, how replacement) e
 
 // successorOf returns the pod that a controller would make in the place of this one. It keeps the name and the
 // UID, by which its claims know it. It has no age, so it is past every wait that ends by itself.
-func (a *auditor) successorOf(old *v1.Pod, change func(*v1.Pod)) *v1.Pod {
+func (a *auditor) successorOf(old *v1.Pod, how replacement) *v1.Pod {
 	pod := &v1.Pod{ObjectMeta: *old.ObjectMeta.DeepCopy(), Spec: *old.Spec.DeepCopy()}
 	pod.CreationTimestamp, pod.Spec.NodeName = metav1.Time{}, ""
-	if change != nil {
-		change(pod)
+	if w := a.workloads.byPod[old]; !how.evicted || w.kind != kindDeployment {
+		w.followTemplate(pod)
+	}
+	if how.change != nil {
+		how.change(pod)
 	}
 	// Soft constraints refuse no pod, and as a score they are not counted.
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, wellknown.SoftSpreadAnnotation, string(spread.Score))
@@ -122,6 +131,34 @@ func (a *auditor) successorOf(old *v1.Pod, change func(*v1.Pod)) *v1.Pod {
 		}
 	}
 	return pod
+}
+
+// followTemplate gives a pod what the workload's template has come to ask for since the pod was made. The pod
+// keeps the containers, requests and tolerations that admission gave it.
+func (w *workload) followTemplate(pod *v1.Pod) {
+	if w.template == nil {
+		return
+	}
+	spec := &w.template.Spec
+	pod.Spec.NodeSelector = labels.Merge(pod.Spec.NodeSelector, spec.NodeSelector)
+	pod.Spec.Tolerations = append(pod.Spec.Tolerations, spec.Tolerations...)
+	// A DaemonSet's pod has its node's name for a node affinity.
+	if spec.Affinity != nil && spec.Affinity.NodeAffinity != nil && w.kind != kindDaemonSet {
+		pod.Spec.Affinity = cmp.Or(pod.Spec.Affinity, &v1.Affinity{})
+		pod.Spec.Affinity.NodeAffinity = spec.Affinity.NodeAffinity
+	}
+	for i := range spec.Containers {
+		written := &spec.Containers[i]
+		j := slices.IndexFunc(pod.Spec.Containers, func(c v1.Container) bool { return c.Name == written.Name })
+		if j < 0 {
+			j, pod.Spec.Containers = len(pod.Spec.Containers), append(pod.Spec.Containers, v1.Container{Name: written.Name})
+		}
+		// A limit stands in for a request that is left out.
+		requests, resources := v1.ResourceList{}, &pod.Spec.Containers[j].Resources
+		maps.Copy(requests, written.Resources.Limits)
+		maps.Copy(requests, written.Resources.Requests)
+		resources.Requests = quota.Max(resources.Requests, requests)
+	}
 }
 
 // findNode returns a node that takes the pod, or "". It tries home first.

@@ -29,7 +29,7 @@ func (a *auditor) replicasTogether(ctx context.Context, r *recorder) {
 			continue
 		}
 		pod := w.newest()
-		if !w.keepsRunning(pod) || harm.IsPlaceholder(pod) {
+		if !w.keepsRunning(pod) || harm.IsPlaceholder(pod) || w.namesNode() {
 			continue
 		}
 		for _, domain := range failureDomains {

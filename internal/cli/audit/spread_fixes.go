@@ -2,6 +2,7 @@ package audit
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
@@ -80,7 +82,7 @@ func (a *auditor) rebalance(ctx context.Context, w *workload, beyond []skew.Skew
 	for i, pod := range surplus {
 		names[i] = podRef(pod).arg()
 	}
-	if !w.hasTemplate() {
+	if !w.hasTemplate() || !w.rollsOut() && slices.ContainsFunc(surplus, func(pod *v1.Pod) bool { return metav1.GetControllerOfNoCopy(pod) == nil }) {
 		return advice.of(reasons, comment("No controller is known to replace these pods. Create each again without a nodeName, and then delete the old one:"),
 			kubectl(slices.Concat([]string{"get", "-n", w.namespace}, names, []string{"-o", "wide"})...))
 	}
@@ -102,7 +104,15 @@ func (a *auditor) rebalance(ctx context.Context, w *workload, beyond []skew.Skew
 	}
 	switch {
 	case !w.rollsOut():
-		return deleteSurplus.of(reasons, patch, comment("Their controller replaces these pods:"), kubectl(append([]string{"delete", "-n", w.namespace}, names...)...))
+		// kubectl delete heeds neither a budget nor a StatefulSet's quorum.
+		if !a.coverage().mayEvict(surplus[0]) {
+			return w.withheld("replace the pods", errors.New("a disruption budget allows no eviction of pod "+surplus[0].Name)).after(reasons)
+		}
+		note := "Their controller replaces these pods:"
+		if len(names) > 1 && (w.kind == kindStatefulSet || len(a.coverage().budgets[surplus[0]]) > 0) {
+			note, names = fmt.Sprintf("Of the %d pods to move, this deletes one. Once it is replaced and ready, run the audit again:", len(names)), names[:1]
+		}
+		return deleteSurplus.of(reasons, patch, comment(note), kubectl(append([]string{"delete", "-n", w.namespace}, names...)...))
 	case patch != "":
 		return amendSpread.of(reasons, w.rolloutNote(), patch)
 	}

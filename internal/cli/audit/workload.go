@@ -250,6 +250,9 @@ func (w *workload) rollsOut() bool {
 	return !w.onDelete && (w.kind == kindDeployment || w.kind == kindStatefulSet || w.kind == kindDaemonSet)
 }
 
+// namesNode reports whether the template has a nodeName, so that no scheduler sees the pods.
+func (w *workload) namesNode() bool { return w.template != nil && w.template.Spec.NodeName != "" }
+
 // hasTemplate reports whether spec.template is known to exist and to be open to a patch.
 func (w *workload) hasTemplate() bool { return w.isScalable() || w.kind == kindDaemonSet }
 

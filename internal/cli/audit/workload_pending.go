@@ -41,8 +41,8 @@ func (a *auditor) workloadPending(ctx context.Context, r *recorder) {
 		switch {
 		case young:
 			severity, note = Info, " It is under 2 minutes old, and a node may be on its way."
-		case w.kind == kindJob:
-			severity, note = Info, " The pods of a Job may be meant to queue."
+		case w.kind == kindJob || w.kind != kindPod && oldest.Spec.RestartPolicy != v1.RestartPolicyAlways:
+			severity, note = Info, " Pods that run to completion may be meant to queue."
 		case placed >= int(ptr.Deref(w.replicas, int32(len(w.pods)))):
 			severity, note = Warning, " Its replicas all have a node, so this only holds up a rollout."
 		}
@@ -58,8 +58,8 @@ func (a *auditor) workloadPending(ctx context.Context, r *recorder) {
 	}
 }
 
-// whyPending quotes the pod's scheduler, or else runs the filters. It is empty for a pod that was written by hand
-// and never created, unless that would fit nowhere.
+// whyPending quotes the pod's scheduler, or else runs the filters. It is empty for the manifest of a bare pod
+// that was never created, unless that would fit nowhere.
 func (a *auditor) whyPending(ctx context.Context, pod *v1.Pod) string {
 	condition := scheduledCondition(pod)
 	if condition != nil && condition.Message != "" {
@@ -72,7 +72,7 @@ func (a *auditor) whyPending(ctx context.Context, pod *v1.Pod) string {
 			}
 		}
 	}
-	if condition == nil && pod.CreationTimestamp.IsZero() {
+	if condition == nil && pod.CreationTimestamp.IsZero() && a.workloads.byPod[pod].kind == kindPod {
 		return ""
 	}
 	return "No scheduler has said why " + pod.Name + " waits"
