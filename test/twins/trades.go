@@ -88,6 +88,17 @@ var trades = []trade{
 		restore: byRewriting(scoreSoftConstraints),
 	},
 	{
+		name: "a scale-down takes other pods",
+		// Neither order looks at usage, so either can leave the busy pod on the busy node.
+		applies: func(l Life, harm Harm) bool {
+			return harm == Overloaded && l.hasWorkload(func(w Workload) bool {
+				return w.Kind == Deployment && w.UsedMilliCPU > 0 && len(l.Config.constraintsFor(w)) > 0 &&
+					anyEvent(l.Events, func(e Event) bool { return e.Kind == Scale && e.Workload == w.Name })
+			})
+		},
+		restore: bySetting("TaintAwareSpread", "deletionCost", "false"),
+	},
+	{
 		name: "an overloaded node is avoided",
 		applies: func(l Life, _ Harm) bool {
 			return l.Config.Packing == "" && l.hasWorkload(func(w Workload) bool { return w.UsedMilliCPU > 0 })

@@ -1,6 +1,7 @@
 package twins
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -90,4 +91,24 @@ func TestTheHoldExcusesOnlyPodsThatItStandsAgainst(t *testing.T) {
 			assert.Equal(t, test.want, len(tradesFor(Result{Life: life, Stock: once, Evenkeel: once}, test.harm)) == 1)
 		})
 	}
+}
+
+func TestAScaleDownExcusesOnlyOverloadByItsOwnPods(t *testing.T) {
+	applies := func(scaled string, harm Harm) bool {
+		life := Life{
+			Nodes: []Node{{Name: "a0"}},
+			Workloads: []Workload{
+				{Name: "busy", Kind: Deployment, UsedMilliCPU: 3000, Spread: []Constraint{{Key: v1.LabelHostname, MaxSkew: 1, Hard: true}}},
+				{Name: "idle", Kind: Deployment},
+			},
+			Events: []Event{{Kind: Scale, Workload: scaled}},
+		}
+		runs := Runs{Scores: []Score{{}}}
+		return slices.ContainsFunc(tradesFor(Result{Life: life, Stock: runs, Evenkeel: runs}, harm), func(t trade) bool {
+			return t.name == "a scale-down takes other pods"
+		})
+	}
+	assert.True(t, applies("busy", Overloaded))
+	assert.False(t, applies("idle", Overloaded))
+	assert.False(t, applies("busy", Skew))
 }
