@@ -7,17 +7,13 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/selection"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	"k8s.io/utils/ptr"
 
+	"evenkeel.dev/evenkeel/internal/cli/disruption"
 	"evenkeel.dev/evenkeel/internal/cli/ordered"
 	"evenkeel.dev/evenkeel/internal/cli/snapshot"
 	"evenkeel.dev/evenkeel/internal/phrase"
-	"evenkeel.dev/evenkeel/internal/placement/harm"
 )
 
 // coverage says which budgets select which pods. It has only pods that belong to a workload.
@@ -26,43 +22,13 @@ type coverage struct {
 	budgets map[*v1.Pod][]*policyv1.PodDisruptionBudget
 }
 
-// newCoverage tries each budget only on the pods that have the rarest label that it requires.
 func (a *auditor) newCoverage() coverage {
-	type podLabel struct{ namespace, key, value string }
-	byLabel, byNamespace := map[podLabel][]*v1.Pod{}, map[string][]*v1.Pod{}
-	for _, w := range a.workloads.sorted {
-		byNamespace[w.namespace] = append(byNamespace[w.namespace], w.pods...)
-		for _, pod := range w.pods {
-			for key, value := range pod.Labels {
-				l := podLabel{pod.Namespace, key, value}
-				byLabel[l] = append(byLabel[l], pod)
-			}
-		}
-	}
+	index := disruption.NewIndex(a.Budgets)
 	c := coverage{map[*policyv1.PodDisruptionBudget][]*v1.Pod{}, map[*v1.Pod][]*policyv1.PodDisruptionBudget{}}
-	for _, pdb := range a.Budgets {
-		selector := harm.BudgetSelector(pdb)
-		requirements, selectsAny := selector.Requirements()
-		if !selectsAny {
-			continue
-		}
-		candidates, fewest := [][]*v1.Pod{byNamespace[pdb.Namespace]}, len(byNamespace[pdb.Namespace])
-		for _, required := range requirements {
-			if required.Operator() != selection.Equals && required.Operator() != selection.In {
-				continue
-			}
-			var lists [][]*v1.Pod
-			count := 0
-			for _, value := range required.Values().List() {
-				pods := byLabel[podLabel{pdb.Namespace, required.Key(), value}]
-				lists, count = append(lists, pods), count+len(pods)
-			}
-			if count < fewest {
-				candidates, fewest = lists, count
-			}
-		}
-		for _, pod := range slices.Concat(candidates...) {
-			if selector.Matches(labels.Set(pod.Labels)) {
+	for _, w := range a.workloads.sorted {
+		for _, pod := range w.pods {
+			for _, i := range index.Selecting(pod.Namespace, pod.Labels) {
+				pdb := a.Budgets[i]
 				c.pods[pdb], c.budgets[pod] = append(c.pods[pdb], pod), append(c.budgets[pod], pdb)
 			}
 		}
@@ -102,31 +68,30 @@ func (a *auditor) guardedBy(pdb *policyv1.PodDisruptionBudget) guarded {
 	return g
 }
 
-// countsPods reports whether the budget is a whole minAvailable. Any other needs its controllers' replicas.
-func (g guarded) countsPods() bool {
-	return g.Spec.MaxUnavailable == nil && g.Spec.MinAvailable != nil && g.Spec.MinAvailable.Type == intstr.Int
-}
-
-// allowance returns the evictions that the budget allows with all replicas ready, rounded as by the disruption
-// controller, and the setting behind that.
+// allowance returns the evictions that the budget allows with all replicas ready, and the setting behind that.
 func (g guarded) allowance() (allowed int, setting string, err error) {
-	if limit := g.Spec.MaxUnavailable; limit != nil {
-		allowed, err = intstr.GetScaledValueFromIntOrPercent(limit, g.replicas, true)
-		return allowed, "maxUnavailable: " + limit.String(), err
-	}
-	if g.Spec.MinAvailable == nil {
+	switch {
+	case g.Spec.MaxUnavailable != nil:
+		setting = "maxUnavailable: " + g.Spec.MaxUnavailable.String()
+	case g.Spec.MinAvailable != nil:
+		setting = "minAvailable: " + g.Spec.MinAvailable.String()
+	default:
 		// The controller then expects no pod, and allows nothing.
 		return 0, "neither minAvailable nor maxUnavailable", nil
 	}
-	needed, err := intstr.GetScaledValueFromIntOrPercent(g.Spec.MinAvailable, g.replicas, true)
-	return g.replicas - needed, "minAvailable: " + g.Spec.MinAvailable.String(), err
+	desired, err := disruption.DesiredHealthy(g.PodDisruptionBudget, g.replicas)
+	return g.replicas - desired, setting, err
 }
 
 // uncountable reports whether the budget needs replicas that the disruption controller cannot read.
 func (g guarded) uncountable() bool {
-	condition := meta.FindStatusCondition(g.Status.Conditions, policyv1.DisruptionAllowedCondition)
-	return !g.countsPods() && (condition != nil && condition.Reason == policyv1.SyncFailedReason ||
+	return !g.countsPods() && (disruption.SyncFailed(g.PodDisruptionBudget) ||
 		!slices.ContainsFunc(g.workloads, func(w *workload) bool { return w.kind != kindPod }))
+}
+
+// countsPods reports whether the budget is a whole minAvailable.
+func (g guarded) countsPods() bool {
+	return g.Spec.MinAvailable != nil && !disruption.NeedsScale(g.PodDisruptionBudget)
 }
 
 func (a *auditor) budgetBlocksDrain(_ context.Context, r *recorder) {

@@ -16,19 +16,14 @@ import (
 	"k8s.io/kubernetes/pkg/apis/scheduling"
 	"k8s.io/utils/ptr"
 
+	"evenkeel.dev/evenkeel/internal/cli/disruption"
 	"evenkeel.dev/evenkeel/internal/cli/snapshot"
 	"evenkeel.dev/evenkeel/internal/phrase"
-	"evenkeel.dev/evenkeel/internal/placement/harm"
 	"evenkeel.dev/evenkeel/internal/placement/priority"
 )
 
 // DefaultHighPriority is the least priority that critical-no-budget takes for high.
 const DefaultHighPriority = 1000
-
-type budget struct {
-	name     string
-	selector labels.Selector
-}
 
 func (a *auditor) criticalNoBudget(_ context.Context, r *recorder) {
 	caveat := ""
@@ -44,9 +39,9 @@ func (a *auditor) criticalNoBudget(_ context.Context, r *recorder) {
 	if missing := a.Missing[snapshot.Pods]; missing != nil {
 		r.skipMissing(snapshot.Pods, missing)
 	}
-	budgets := map[string][]budget{}
+	index, names := disruption.NewIndex(a.Budgets), map[string][]string{}
 	for _, b := range a.Budgets {
-		budgets[b.Namespace] = append(budgets[b.Namespace], budget{b.Name, harm.BudgetSelector(b)})
+		names[b.Namespace] = append(names[b.Namespace], b.Name)
 	}
 
 	classes := priority.NewClasses(a.PriorityClasses)
@@ -59,7 +54,7 @@ func (a *auditor) criticalNoBudget(_ context.Context, r *recorder) {
 		priority, known := classes.Of(&pod.Spec)
 		switch {
 		case known && (priority < a.HighPriority || priority <= usual), isAddOn(w.namespace, priority):
-		case slices.ContainsFunc(budgets[w.namespace], func(b budget) bool { return b.selector.Matches(labels.Set(pod.Labels)) }):
+		case len(index.Selecting(w.namespace, pod.Labels)) > 0:
 		case !known:
 			r.skipObject(w.ref, fmt.Sprintf("its PriorityClass %q was not read", pod.Spec.PriorityClassName))
 		default:
@@ -70,7 +65,7 @@ func (a *auditor) criticalNoBudget(_ context.Context, r *recorder) {
 			}
 			message := fmt.Sprintf("It has priority %d%s and %s, and no PodDisruptionBudget selects its pods, so a drain or a preemption may take all of them at once.%s",
 				priority, class, phrase.Count(replicas, "replica"), caveat)
-			r.find(Warning, w.ref, message, createBudget(w, replicas, budgets[w.namespace]))
+			r.find(Warning, w.ref, message, createBudget(w, replicas, names[w.namespace]))
 		}
 	}
 }
@@ -88,9 +83,9 @@ func isAddOn(namespace string, priority int32) bool {
 	return namespace == metav1.NamespaceSystem || systemNamespace && priority >= scheduling.SystemCriticalPriority
 }
 
-func createBudget(w *workload, replicas int, existing []budget) fix {
+func createBudget(w *workload, replicas int, existing []string) fix {
 	name := w.name
-	for n := 2; slices.ContainsFunc(existing, func(b budget) bool { return b.name == name }); n++ {
+	for n := 2; slices.Contains(existing, name); n++ {
 		name = w.name + "-" + strconv.Itoa(n)
 	}
 	var fix []string

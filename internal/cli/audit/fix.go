@@ -1,7 +1,6 @@
 package audit
 
 import (
-	"encoding/json"
 	"regexp"
 	"slices"
 	"strings"
@@ -48,13 +47,7 @@ func (r ref) patch(operations ...string) string {
 
 // set returns the operation that adds or replaces the value at path.
 func set[T any](path string, value T) string {
-	return toJSON(patchOp[T]{Op: "add", Path: path, Value: value})
-}
-
-// toJSON encodes an API type or a plain value, which cannot fail.
-func toJSON[T any](value T) string {
-	text, _ := json.Marshal(value)
-	return string(text)
+	return output.JSON(patchOp[T]{Op: "add", Path: path, Value: value})
 }
 
 // kubectl returns a command on one line, whatever characters the names in it have.

@@ -15,6 +15,7 @@ import (
 
 	"evenkeel.dev/evenkeel/internal/cli/offline"
 	"evenkeel.dev/evenkeel/internal/cli/ordered"
+	"evenkeel.dev/evenkeel/internal/cli/output"
 	"evenkeel.dev/evenkeel/internal/cli/snapshot"
 )
 
@@ -96,12 +97,12 @@ func equivalenceKey(pod *v1.Pod) string {
 	}
 	// Each pod of a StatefulSet or an indexed Job has an identity, which matters only if its spec selects by it.
 	shape.Spec.Hostname = ""
-	spec := toJSON(&shape.Spec)
+	spec := output.JSON(&shape.Spec)
 	isIdentity := func(key, _ string) bool { return slices.Contains(identityKeys, key) && !strings.Contains(spec, key) }
 	shape.Labels, shape.Annotations = maps.Clone(shape.Labels), maps.Clone(shape.Annotations)
 	maps.DeleteFunc(shape.Labels, isIdentity)
 	maps.DeleteFunc(shape.Annotations, isIdentity)
-	return toJSON(&shape.ObjectMeta) + spec
+	return output.JSON(&shape.ObjectMeta) + spec
 }
 
 var identityKeys = []string{appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel, batchv1.JobCompletionIndexAnnotation}

@@ -10,6 +10,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"evenkeel.dev/evenkeel/internal/cli/output"
 	"evenkeel.dev/evenkeel/internal/cli/snapshot"
 )
 
@@ -92,7 +93,7 @@ func (a *auditor) mayBeRouted(pod *v1.Pod, w *workload) bool {
 // recreate returns the fix that makes a Pending pod again from a patched copy, for fields that cannot change on a
 // pod. Nothing else holds its spec, so it is deleted only once the API server has accepted the copy in a dry run.
 func recreate(pod *v1.Pod, operations []string) fix {
-	operations = slices.Concat([]string{toJSON(patchOp[v1.PodPhase]{Op: "test", Path: "/status/phase", Value: v1.PodPending})}, operations, unmergeLabelKeys(pod))
+	operations = slices.Concat([]string{output.JSON(patchOp[v1.PodPhase]{Op: "test", Path: "/status/phase", Value: v1.PodPending})}, operations, unmergeLabelKeys(pod))
 	copyWith := func(more ...string) string {
 		return podRef(pod).kubectl("get", "-o", "json") + " | " +
 			kubectl("patch", "--local", "-f", "-", "--type=json", "-p", "["+strings.Join(slices.Concat(operations, more), ",")+"]", "-o", "json")

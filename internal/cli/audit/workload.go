@@ -13,6 +13,7 @@ import (
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	deploymentutil "k8s.io/kubernetes/pkg/controller/deployment/util"
 
+	"evenkeel.dev/evenkeel/internal/cli/output"
 	"evenkeel.dev/evenkeel/internal/cli/snapshot"
 	workloadrule "evenkeel.dev/evenkeel/internal/placement/workload"
 )
@@ -183,7 +184,7 @@ func (ws *workloads) addBare(pods []*v1.Pod) {
 			continue
 		}
 		if constraints := pod.Spec.TopologySpreadConstraints; len(constraints) > 0 {
-			like.traits = toJSON(constraints)
+			like.traits = output.JSON(constraints)
 		}
 		if _, seen := firsts[like]; !seen || like.traits == "" {
 			firsts[like] = podRef(pod)

@@ -1,7 +1,6 @@
 package drill
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,6 +12,7 @@ import (
 	deploymentutil "k8s.io/kubernetes/pkg/controller/deployment/util"
 
 	"evenkeel.dev/evenkeel/internal/cli/adopt"
+	"evenkeel.dev/evenkeel/internal/cli/disruption"
 	"evenkeel.dev/evenkeel/internal/cli/model"
 	"evenkeel.dev/evenkeel/internal/cli/output"
 	"evenkeel.dev/evenkeel/internal/cli/snapshot"
@@ -33,12 +33,6 @@ func (p patch) fix(then Verdict) Fix {
 	key := adopt.KeyOf(p.object)
 	command := output.Kubectl("patch", strings.ToLower(key.Kind)+"/"+key.Name, "-n", key.Namespace, "-p", p.json)
 	return Fix{Text: p.text, Command: output.Printable(command), Then: then}
-}
-
-// toJSON encodes an API type or a string, which cannot fail.
-func toJSON[T any](value T) string {
-	text, _ := json.Marshal(value)
-	return string(text)
 }
 
 // statelessDeployment returns the workload's Deployment if a rollout keeps a replica ready, and if nothing says that
@@ -63,6 +57,10 @@ func patchesFor(t *trouble) (patches, lastResort []patch) {
 	case model.Budget:
 		if d != nil && cause.Desired >= int(*d.Spec.Replicas) {
 			patches = append(patches, scale(d, cause.Desired+1))
+		}
+		// An operator's kind may lack the scale subresource, without which maxUnavailable allows no eviction.
+		if t.workload.Object == nil && !disruption.NeedsScale(cause.Budget) {
+			return nil, nil
 		}
 		return patches, []patch{{"let the budget allow one eviction", cause.Budget, `{"spec":{"minAvailable":null,"maxUnavailable":1}}`}}
 	case model.UnreadyUnderBudget:
@@ -93,7 +91,7 @@ func apart(d *appsv1.Deployment, kind Kind) []patch {
 	}
 	var patches []patch
 	if !slices.ContainsFunc(d.Spec.Template.Spec.TopologySpreadConstraints, func(c v1.TopologySpreadConstraint) bool { return c.TopologyKey == constraint.TopologyKey }) {
-		spread := patch{"spread its replicas over " + over, d, podSpecPatch(`"topologySpreadConstraints":[` + toJSON(constraint) + `]`)}
+		spread := patch{"spread its replicas over " + over, d, podSpecPatch(`"topologySpreadConstraints":[` + output.JSON(constraint) + `]`)}
 		if *d.Spec.Replicas == 1 {
 			spread.text, spread.json = "run 2 replicas, spread over "+over, strings.Replace(spread.json, `"template"`, `"replicas":2,"template"`, 1)
 		}
@@ -113,7 +111,7 @@ func unpin(d *appsv1.Deployment) (patches []patch) {
 	}
 	for _, key := range slices.Sorted(maps.Keys(d.Spec.Template.Spec.NodeSelector)) {
 		if key == v1.LabelTopologyZone || key == v1.LabelFailureDomainBetaZone || key == v1.LabelHostname {
-			patches = append(patches, patch{"if it can run elsewhere, take " + key + " out of its node selector", d, podSpecPatch(`"nodeSelector":{` + toJSON(key) + `:null}`)})
+			patches = append(patches, patch{"if it can run elsewhere, take " + key + " out of its node selector", d, podSpecPatch(`"nodeSelector":{` + output.JSON(key) + `:null}`)})
 		}
 	}
 	return patches
@@ -132,7 +130,7 @@ func changeHardConstraints(d *appsv1.Deployment, text, fields string) []patch {
 			return nil
 		}
 		if seen[c.TopologyKey] = true; c.WhenUnsatisfiable == v1.DoNotSchedule {
-			entries = append(entries, `{"topologyKey":`+toJSON(c.TopologyKey)+`,`+fields+`}`)
+			entries = append(entries, `{"topologyKey":`+output.JSON(c.TopologyKey)+`,`+fields+`}`)
 		}
 	}
 	return []patch{{text, d, podSpecPatch(`"topologySpreadConstraints":[` + strings.Join(entries, ",") + `]`)}}

@@ -15,6 +15,7 @@ import (
 
 	"evenkeel.dev/evenkeel/internal/cli/junit"
 	"evenkeel.dev/evenkeel/internal/cli/model"
+	"evenkeel.dev/evenkeel/internal/cli/output"
 )
 
 const hostile = "</script><img src=x onerror=alert(1)>]]>&'\"$(touch x)`id`;\x1b[2J\u202e"
@@ -57,7 +58,7 @@ func TestTextFromTheClusterStaysText(t *testing.T) {
 func TestAFixIsOneCommandInAShell(t *testing.T) {
 	const name = "a b'; echo \"$(id)\" `id` #"
 	d := &appsv1.Deployment{TypeMeta: metav1.TypeMeta{Kind: "Deployment"}, ObjectMeta: metav1.ObjectMeta{Namespace: name, Name: name}}
-	p := patch{object: d, json: toJSON(name)}
+	p := patch{object: d, json: output.JSON(name)}
 	words, err := exec.CommandContext(t.Context(), "sh", "-c", `kubectl() { printf '%s\n' "$@"; }; `+p.fix(OK).Command).Output()
 	require.NoError(t, err)
 	assert.Equal(t, strings.Join([]string{"patch", "deployment/" + name, "-n", name, "-p", p.json, ""}, "\n"), string(words))

@@ -1,40 +1,33 @@
 package model
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
-	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
 	"evenkeel.dev/evenkeel/internal/cli/adopt"
+	"evenkeel.dev/evenkeel/internal/cli/disruption"
 	"evenkeel.dev/evenkeel/internal/phrase"
-	"evenkeel.dev/evenkeel/internal/placement/harm"
 )
 
 const budgetKind = "PodDisruptionBudget"
 
 // budget is a PodDisruptionBudget with the counts of its pods.
 type budget struct {
-	pdb      *policyv1.PodDisruptionBudget
-	selector labels.Selector
+	pdb *policyv1.PodDisruptionBudget
 	// healthy counts the pods that are ready, and pods has all of each workload.
 	healthy int
 	pods    map[*Workload]int
 }
 
-type budgetLabel struct{ namespace, key, value string }
-
 type budgets struct {
 	byKey map[adopt.Key]*budget
-	// byLabel files each budget under a label that it requires, or else under its namespace alone.
-	byLabel map[budgetLabel][]*budget
+	// index has the selectors of linked, which is in the order of their names.
+	index  disruption.Index
+	linked []*budget
 	// unlinked is set if a selector has come, gone or changed since link.
 	unlinked bool
 	// stale are the budgets whose status the plugins have yet to see.
@@ -56,7 +49,7 @@ func (all *budgets) follow(key adopt.Key, pdb *policyv1.PodDisruptionBudget) {
 	delete(all.stale, b)
 	delete(all.byKey, key)
 	if pdb != nil {
-		all.byKey[key] = &budget{pdb: pdb, selector: harm.BudgetSelector(pdb), pods: map[*Workload]int{}}
+		all.byKey[key] = &budget{pdb: pdb, pods: map[*Workload]int{}}
 	}
 }
 
@@ -66,16 +59,12 @@ func (c *Cluster) linkBudgets() {
 	if !all.unlinked {
 		return
 	}
-	all.unlinked, all.byLabel = false, map[budgetLabel][]*budget{}
+	pdbs := list[*policyv1.PodDisruptionBudget](c, budgetKind)
+	all.unlinked, all.index, all.linked = false, disruption.NewIndex(pdbs), nil
 	clear(all.stale)
-	for _, b := range all.byKey {
-		label := budgetLabel{namespace: b.pdb.Namespace}
-		// The last key is the likeliest to name the workload: app.kubernetes.io/name follows component and instance.
-		if selector := b.pdb.Spec.Selector; selector != nil && len(selector.MatchLabels) > 0 {
-			label.key = slices.Max(slices.Collect(maps.Keys(selector.MatchLabels)))
-			label.value = selector.MatchLabels[label.key]
-		}
-		all.byLabel[label], all.stale[b] = append(all.byLabel[label], b), true
+	for _, pdb := range pdbs {
+		b := all.byKey[adopt.Key{Kind: budgetKind, Namespace: pdb.Namespace, Name: pdb.Name}]
+		all.linked, all.stale[b] = append(all.linked, b), true
 		b.healthy = 0
 		clear(b.pods)
 	}
@@ -87,13 +76,10 @@ func (c *Cluster) linkBudgets() {
 	}
 }
 
-func (all *budgets) selecting(pod *v1.Pod) []*budget {
-	found := slices.Clone(all.byLabel[budgetLabel{namespace: pod.Namespace}])
-	for key, value := range pod.Labels {
-		found = append(found, all.byLabel[budgetLabel{pod.Namespace, key, value}]...)
+func (all *budgets) selecting(pod *v1.Pod) (found []*budget) {
+	for _, i := range all.index.Selecting(pod.Namespace, pod.Labels) {
+		found = append(found, all.linked[i])
 	}
-	found = slices.DeleteFunc(found, func(b *budget) bool { return !b.selector.Matches(labels.Set(pod.Labels)) })
-	slices.SortFunc(found, func(a, b *budget) int { return cmp.Compare(a.pdb.Name, b.pdb.Name) })
 	return found
 }
 
@@ -115,27 +101,24 @@ func (all *budgets) count(p *Pod, delta int) {
 // status returns what the disruption controller would write. ok is false if the budget needs the size of a
 // controller that has no scale subresource, in which case it allows nothing.
 func (b *budget) status() (status policyv1.PodDisruptionBudgetStatus, ok bool) {
-	spec := &b.pdb.Spec
-	byScale := spec.MaxUnavailable != nil || spec.MinAvailable != nil && spec.MinAvailable.Type == intstr.String
-	expected, desired := 0, 0
+	byScale, expected := disruption.NeedsScale(b.pdb), 0
 	for w, pods := range b.pods {
 		switch {
 		case !byScale:
 			expected += pods
 		case w.Kind == "Job" || w.Kind == "DaemonSet":
 			return status, false
-		case w.Kind != "Pod":
+		case w.Kind == "Pod":
+		// Only the cluster can say whether an operator's kind has that subresource.
+		case w.Object == nil && disruption.SyncFailed(b.pdb):
+			return status, false
+		default:
 			expected += w.Replicas()
 		}
 	}
 	// Validation has refused a value that is neither a number nor a percentage.
-	switch {
-	case spec.MaxUnavailable != nil:
-		unavailable, _ := intstr.GetScaledValueFromIntOrPercent(spec.MaxUnavailable, expected, true)
-		desired = max(0, expected-unavailable)
-	case spec.MinAvailable != nil:
-		desired, _ = intstr.GetScaledValueFromIntOrPercent(spec.MinAvailable, expected, true)
-	default:
+	desired, _ := disruption.DesiredHealthy(b.pdb, expected)
+	if !byScale && b.pdb.Spec.MinAvailable == nil {
 		expected = 0
 	}
 	status = policyv1.PodDisruptionBudgetStatus{CurrentHealthy: int32(b.healthy), DesiredHealthy: int32(desired), ExpectedPods: int32(expected)}

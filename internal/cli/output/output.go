@@ -65,6 +65,12 @@ func Table(rows [][]string) string {
 	return trimmed.String()
 }
 
+// JSON encodes an API type or a plain value, which cannot fail.
+func JSON[T any](value T) string {
+	text, _ := json.Marshal(value)
+	return string(text)
+}
+
 // WriteJSON writes a report as indented JSON.
 func WriteJSON[T any](w io.Writer, report T) error {
 	encoder := json.NewEncoder(w)
