@@ -52,6 +52,11 @@ func TestNeeded(t *testing.T) {
 		"DaemonSets take room on new nodes too": {
 			apps: st.Step(st.Workload("DaemonSet", "agent", "1", "", ""), st.Deployment("web", 60, "1", "")), needed: 20, lowerBound: 20, limit: model.CPU,
 		},
+		"an autoscaler's minimum counts": {apps: st.Step(st.Deployment("web", 1, "1", ""), st.Autoscaler("web", 20)), needed: 5, lowerBound: 5, limit: model.CPU},
+		"an init container counts": {
+			apps: st.Deployment("web", 4, "100m", `initContainers: [{name: i, image: i, resources: {requests: {cpu: "4"}}}]`), needed: 4, lowerBound: 4, limit: model.CPU,
+		},
+		"minDomains keeps its nodes":       {apps: st.Deployment("web", 5, "100m", st.Spread("web", st.Host, "minDomains: 5")), needed: 5, lowerBound: 1, limit: model.Spread},
 		"room that no pod fits in is lost": {apps: st.Deployment("web", 4, "3", ""), needed: 4, lowerBound: 3, limit: model.CPU},
 		"pods that lack different things share nodes": {
 			apps:   st.Step(withMemory(st.Deployment("compute", 12, "900m", ""), "256Mi"), withMemory(st.Deployment("cache", 12, "100m", ""), "3584Mi")),

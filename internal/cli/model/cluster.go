@@ -42,6 +42,8 @@ type Cluster struct {
 	budgets   budgets
 	// offered are the volumes that had no claim when they were stored.
 	offered []adopt.Key
+	// minimums wait for a step to make their workloads.
+	minimums []scenario.Minimum
 	// priorities counts the bound pods of each priority.
 	priorities map[int32]int
 	// queue has the pods that wait for their first attempt, and made counts the Pods.

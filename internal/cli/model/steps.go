@@ -82,7 +82,37 @@ func (c *Cluster) take(step scenario.Step) error {
 		}
 		c.Settle()
 	}
+	if err := c.scaleUp(step.Minimums); err != nil {
+		return fmt.Errorf("%s: %w", step.Name, err)
+	}
 	return c.Err()
+}
+
+// scaleUp does what autoscalers do at any load. They leave a workload with no replicas alone.
+func (c *Cluster) scaleUp(minimums []scenario.Minimum) error {
+	pods := 0
+	for _, w := range c.workloads {
+		pods += len(w.Pods)
+	}
+	minimums, c.minimums = append(c.minimums, minimums...), nil
+	for _, minimum := range minimums {
+		w := c.workloads[refOf(minimum.Workload)]
+		if w == nil {
+			c.minimums = append(c.minimums, minimum)
+			continue
+		}
+		if w.Object == nil || w.Kind == "Job" || w.Kind == "DaemonSet" || w.Replicas() == 0 || w.Replicas() >= int(minimum.Replicas) {
+			continue
+		}
+		if pods += int(minimum.Replicas) - w.Replicas(); pods > scenario.MaxPods {
+			return fmt.Errorf("%s: its autoscaler's minReplicas of %d makes more than the limit of %d pods", w.ID(), minimum.Replicas, scenario.MaxPods)
+		}
+		c.notes.add("raised to their autoscalers' minReplicas", w.ID().String())
+		if err := c.Patch(w.Object, fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, minimum.Replicas)); err != nil {
+			return fmt.Errorf("%s: %w", w.ID(), err)
+		}
+	}
+	return nil
 }
 
 // Settle tries every pod that is Pending.

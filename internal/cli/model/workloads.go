@@ -1,7 +1,6 @@
 package model
 
 import (
-	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -141,31 +140,14 @@ func (c *Cluster) adoptPod(pod *v1.Pod) {
 // evict takes a pod off its node, and lets its controller react.
 func (c *Cluster) evict(p *Pod) {
 	w := p.Workload
-	if job, ok := w.Object.(*batchv1.Job); ok && !ignoresDisruptions(job) {
-		assign(c, &w.failures, w.failures+1)
-		if job.Status.Failed+w.failures > *job.Spec.BackoffLimit {
-			failed := &Cause{Obstacle: BackoffLimit, Message: "the lost pods count as failures, and take the Job past its backoffLimit"}
-			for _, sibling := range w.Pods {
-				c.set(sibling, state{cause: failed})
-			}
-			return
-		}
+	if job, ok := w.Object.(*batchv1.Job); ok && c.failsJob(p, job) {
+		return
 	}
 	if w.Kind == "Pod" {
 		c.set(p, state{cause: &Cause{Obstacle: NoController, Message: "it has no controller to make it again"}})
 		return
 	}
 	c.enqueue(p)
-}
-
-func ignoresDisruptions(job *batchv1.Job) bool {
-	policy := job.Spec.PodFailurePolicy
-	return policy != nil && slices.ContainsFunc(policy.Rules, func(rule batchv1.PodFailurePolicyRule) bool {
-		return rule.Action == batchv1.PodFailurePolicyActionIgnore && slices.ContainsFunc(rule.OnPodConditions,
-			func(pattern batchv1.PodFailurePolicyOnPodConditionsPattern) bool {
-				return pattern.Type == v1.DisruptionTarget
-			})
-	})
 }
 
 // predecessor returns the replica of a lower ordinal for which a StatefulSet waits before it makes this one, or nil.

@@ -27,6 +27,7 @@ type file struct {
 	podMakers []string
 	notes     []string
 	extras    []snapshot.Object
+	minimums  []Minimum
 }
 
 // item is an object of a kind that is simulated.
@@ -39,6 +40,7 @@ type item struct {
 	skipped  bool
 	// podMaker is the name of a skipped object whose operator would have made pods.
 	podMaker string
+	minimum  *Minimum
 }
 
 // readFile reads a file, or the folder of a dump.
@@ -60,6 +62,9 @@ func readFile(path string, stdin io.Reader) (*file, error) {
 		}
 		if it.extra != nil {
 			f.extras = append(f.extras, it.extra)
+		}
+		if it.minimum != nil {
+			f.minimums = append(f.minimums, *it.minimum)
 		}
 		return it.skipped
 	})
@@ -93,7 +98,7 @@ func newItem(raw manifest.Raw) (item, error) {
 		return item{}, raw.Wrap(err)
 	}
 	if !simulated {
-		return item{Raw: manifest.Raw{Kind: raw.Kind}, skipped: true, podMaker: nameIfMakesPods(raw), extra: snapshot.DecodeExtra(raw)}, nil
+		return item{Raw: manifest.Raw{Kind: raw.Kind}, skipped: true, podMaker: nameIfMakesPods(raw), extra: snapshot.DecodeExtra(raw), minimum: minimumOf(raw)}, nil
 	}
 	it := item{Raw: raw}
 	if !it.has("uid") && !it.has("ownerReferences") || it.hasDirective() {

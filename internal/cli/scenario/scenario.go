@@ -61,6 +61,8 @@ type Step struct {
 	Changes  []Change
 	// Notes says what was left out, or is likely to surprise.
 	Notes []string
+	// Minimums come from the step's autoscalers. drill and capacity heed them, and simulate does not.
+	Minimums []Minimum
 }
 
 // Options are the settings for reading a scenario. The zero value has the defaults.

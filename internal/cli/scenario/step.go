@@ -38,6 +38,10 @@ func (l *loader) newStep(f *file) (Step, error) {
 	if err := l.inventory.checkDaemons(); err != nil {
 		return Step{}, fmt.Errorf("%s: %w", manifest.DisplayName(f.path), err)
 	}
+	for _, minimum := range f.minimums {
+		minimum.Workload.Namespace = cmp.Or(minimum.Workload.Namespace, l.Namespace, metav1.NamespaceDefault)
+		step.Minimums = append(step.Minimums, minimum)
+	}
 	step.Notes = append(step.Notes, f.skipNotes()...)
 	return step, nil
 }

@@ -81,6 +81,12 @@ func Budget(name, app, spec string) string {
 	return fmt.Sprintf("{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: %s}, spec: {selector: {matchLabels: {app: %s}}, %s}}", name, app, spec)
 }
 
+// Autoscaler scales a Deployment.
+func Autoscaler(name string, minReplicas int) string {
+	return fmt.Sprintf(`{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: %s},
+  spec: {scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: %[1]s}, minReplicas: %d, maxReplicas: %[2]d}}`, name, minReplicas)
+}
+
 // Class is a PriorityClass.
 func Class(name string, value int) string {
 	return fmt.Sprintf("{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: %s}, value: %d}", name, value)
