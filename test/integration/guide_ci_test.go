@@ -35,6 +35,7 @@ spec: {minAvailable: {{ .Values.minAvailable }}, selector: {matchLabels: {app: w
 func TestGuideToCheckingAChartInCI(t *testing.T) {
 	t.Parallel()
 	const page, fits, drains = "ci.md", "2. Check that it fits", "3. Check that it can be drained"
+	const drills = "4. Check every zone and node"
 	env := append(chartEnv(t, ""), "PATH="+filepath.Dir(string(reportCLI(t))))
 	for name, test := range map[string]struct {
 		heading, values string
@@ -43,6 +44,8 @@ func TestGuideToCheckingAChartInCI(t *testing.T) {
 	}{
 		"a good chart":           {drains, "{cpu: 1, minAvailable: 2}", 0, "3 bound, 1 lost"},
 		"a budget allows none":   {drains, "{cpu: 1, minAvailable: 3}", 1, "1 pod(s) blocked a drain"},
+		"the drill passes":       {drills, "{cpu: 1, minAvailable: 2}", 0, ""},
+		"the drill fails":        {drills, "{cpu: 1, minAvailable: 3}", 1, "the drill failed for 1 workload"},
 		"no node is that large":  {fits, "{cpu: 64, minAvailable: 2}", 1, "3 pod(s) are pending"},
 		"helm renders no output": {fits, "{}", 2, "standard input: holds no objects"},
 	} {

@@ -57,6 +57,7 @@ func run(subject study.Subject, only []Kind) (Run, error) {
 		}
 		r.Findings = append(r.Findings, d.findings(r.Drills[first:])...)
 	}
+	d.complete(&r)
 	slices.SortFunc(r.Findings, compareFindings)
 	if slices.ContainsFunc(r.Workloads, func(id model.ID) bool { return id.Kind == "StatefulSet" }) && !slices.Equal(only, []Kind{Drain}) {
 		r.Notes = append(r.Notes, "a StatefulSet replaces a pod of a lost node only once that node is deleted or marked out of service; the verdicts are for after that")
@@ -85,7 +86,6 @@ func (d *driller) drill(kind Kind, target string) Drill {
 			}
 		}
 	})
-	slices.SortStableFunc(drill.Workloads, func(a, b Result) int { return b.Verdict.severity() - a.Verdict.severity() })
 	return drill
 }
 

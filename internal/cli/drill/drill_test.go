@@ -60,6 +60,11 @@ func TestFragileApps(t *testing.T) {
 func TestVerdicts(t *testing.T) {
 	apart := st.Affinity("podAntiAffinity", "web", st.Host)
 	unready := st.Step(st.Running("web-1", "apps/v1 ReplicaSet web", "a-0", true), st.Running("web-2", "apps/v1 ReplicaSet web", "b-0", false))
+	kafka := st.Step(st.Running("kafka-0", "example.com/v1 Brokers kafka", "a-0", true), st.Running("kafka-1", "example.com/v1 Brokers kafka", "b-0", true))
+	const indexed = "completionMode: Indexed, completions: 3, parallelism: 3, "
+	onDisruption := func(action string) string {
+		return "podFailurePolicy: {rules: [{action: " + action + ", onPodConditions: [{type: DisruptionTarget}]}]}"
+	}
 	for name, test := range map[string]struct {
 		nodes, only string
 		steps       []string
@@ -88,6 +93,40 @@ func TestVerdicts(t *testing.T) {
 		"a Job without retries fails": {
 			only: "drain", steps: []string{st.Workload("Job", "batch", "1", "backoffLimit: 0, parallelism: 3", "")},
 			want: []string{"down batch drain 3"}, cause: "backoffLimit", fix: "podFailurePolicy",
+		},
+		"an index without retries fails alone": {
+			only: "node", steps: []string{st.Workload("Job", "batch", "1", indexed+"backoffLimitPerIndex: 0", "")},
+			want: []string{"short batch node 3"}, cause: "backoffLimitPerIndex",
+		},
+		"an index with retries starts again": {only: "node", steps: []string{st.Workload("Job", "batch", "1", indexed+"backoffLimitPerIndex: 1", "")}},
+		"a policy fails the index": {
+			only: "node", steps: []string{st.Workload("Job", "batch", "1", indexed+"backoffLimitPerIndex: 1, "+onDisruption("FailIndex"), "")},
+			want: []string{"short batch node 3"}, cause: "fails the index",
+		},
+		"a policy fails the Job": {
+			only: "node", steps: []string{st.Workload("Job", "batch", "1", indexed+onDisruption("FailJob"), "")},
+			want: []string{"down batch node 3"}, cause: "fails the Job",
+		},
+		"a policy ignores the loss": {only: "node", steps: []string{st.Workload("Job", "batch", "1", indexed+"backoffLimit: 0, "+onDisruption("Ignore"), "")}},
+		"an autoscaler's minimum counts": {
+			steps: []string{st.Step(st.Workload("Deployment", "web", "1", "", ""), st.Autoscaler("web", 3), st.Budget("web", "web", "minAvailable: 1"))},
+			note:  "minReplicas: deploy/web",
+		},
+		"an autoscaler may come before its workload": {steps: []string{st.Autoscaler("web", 3), st.Deployment("web", 1, "1", "")}, note: "minReplicas: deploy/web"},
+		"an autoscaler lowers nothing, and wakes nothing": {
+			steps: []string{st.Step(st.Deployment("web", 3, "1", ""), st.Autoscaler("web", 1), st.Deployment("idle", 0, "64", ""), st.Autoscaler("idle", 2), st.Autoscaler("none", 2))},
+		},
+		"a percentage is rounded up": {
+			only: "drain", steps: []string{st.Step(st.Deployment("web", 3, "1", ""), st.Budget("web", "web", "minAvailable: 67%"))}, want: []string{"blocks web drain 3"},
+		},
+		"a budget can size an operator's kind": {only: "drain", steps: []string{st.Step(kafka, st.Budget("kafka", "kafka", "maxUnavailable: 1"))}},
+		"unless its status says otherwise": {
+			only: "drain", want: []string{"blocks kafka drain 2"}, cause: "cannot tell how many",
+			steps: []string{st.Step(kafka, `{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: kafka, uid: kafka}, spec: {selector: {}, maxUnavailable: 1},
+  status: {conditions: [{type: DisruptionAllowed, status: "False", reason: SyncFailed}]}}`)},
+		},
+		"so its budget is not changed to one that needs its size": {
+			only: "drain", steps: []string{st.Step(kafka, st.Budget("kafka", "kafka", "minAvailable: 2"))}, want: []string{"blocks kafka drain 2"}, fix: "lower what it needs",
 		},
 		"a budget cannot size a Job": {
 			only: "drain", steps: []string{st.Step(st.Workload("Job", "batch", "1", "", ""), st.Budget("batch", "batch", "maxUnavailable: 1"))},
@@ -220,6 +259,50 @@ func TestVerdicts(t *testing.T) {
 	}
 }
 
+func TestAlwaysAllowIsTheFixForAPodThatIsNotReady(t *testing.T) {
+	r, _ := drillOf(t, "--only=drain", threeNodes, st.Step(st.Running("web-1", "apps/v1 ReplicaSet web", "a-0", false), st.Budget("web", "web", "minAvailable: 1")))
+	require.Equal(t, []string{"down web before 0", "blocks web drain 1"}, summary(&r.Run))
+	assert.Equal(t, Fix{
+		Text: "let pods that are not ready be evicted", Then: OK,
+		Command: `kubectl patch poddisruptionbudget/web -n default -p '{"spec":{"unhealthyPodEvictionPolicy":"AlwaysAllow"}}'`,
+	}, r.Findings[1].Fix)
+}
+
+func TestADrillListsEveryWorkload(t *testing.T) {
+	r, _ := drillOf(t, "", threeZones, fragileApps)
+	untouched := 0
+	for _, d := range r.Drills {
+		require.Len(t, d.Workloads, 3, "%s %s", d.Kind, d.Target)
+		for _, w := range d.Workloads {
+			if w.Untouched {
+				untouched++
+				assert.Equal(t, Result{ID: w.ID, Verdict: OK, Ready: map[string]int{"web": 6, "search": 2, "ledger": 1}[w.Name], Untouched: true}, w)
+			}
+		}
+	}
+	assert.Len(t, gridOf(r).Runs[0].Cells, 3*len(r.Drills)-untouched)
+
+	// In a large cluster, only the zone drills do.
+	r, _ = drillOf(t, "--only=zone,node", st.Zones(maxNodesListed, 4, "a", "b"), st.Deployment("web", 1, "1", ""))
+	listed := map[Kind]int{}
+	for _, d := range r.Drills {
+		listed[d.Kind] += len(d.Workloads)
+	}
+	assert.Equal(t, map[Kind]int{Zone: 2, Node: 1}, listed)
+}
+
+func TestWhatFailsAlreadyIsOKInNoDrill(t *testing.T) {
+	r, _ := drillOf(t, "", threeNodes, st.Step(st.Running("crashing-1", "apps/v1 ReplicaSet crashing", "a-0", false), st.Deployment("huge", 1, "64", "")))
+	assert.Equal(t, []string{"down crashing before 0", "down huge before 0"}, summary(&r.Run))
+	for _, d := range r.Drills {
+		require.Len(t, d.Workloads, 2)
+		for _, w := range d.Workloads {
+			assert.Equal(t, Down, w.Verdict)
+			assert.Contains(t, w.Cause, "before any failure")
+		}
+	}
+}
+
 // A drill that left anything behind would change those that follow it.
 func TestDrillsDoNotAffectOneAnother(t *testing.T) {
 	steps := []string{st.Zones(2, 4, "a", "b", "c"), fragileApps, st.Step(st.Class("high", 10), st.Deployment("api", 9, "1", "priorityClassName: high"),
@@ -284,6 +367,7 @@ func TestErrors(t *testing.T) {
 		{"", st.Step(threeNodes, st.Workload("DaemonSet", "agent", "1", "", ""), st.Deployment("web", 0, "1", "")), "no workload"},
 		{"", st.Step(threeNodes, "{apiVersion: monitoring.coreos.com/v1, kind: Prometheus, metadata: {name: main}, spec: {replicas: 2}}"), "Prometheus"},
 		{"", st.Step(threeNodes, st.Deployment("web", 1, "1", "priorityClassName: gold")), "no PriorityClass with name gold"},
+		{"", st.Step(threeNodes, web, st.Autoscaler("web", 2_000_000_000)), "deploy/web: its autoscaler's minReplicas"},
 		{"--only=zone", st.Step(st.Pool("worker", 2, 4, "", ""), web), "no zone to lose"},
 		{"--only=rack", web, `--only is "rack"`},
 		{"-o=yaml", web, `--output is "yaml"`},

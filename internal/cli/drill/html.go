@@ -93,6 +93,9 @@ func gridOf(r Report) grid {
 		for _, d := range run.Drills {
 			failure := failures.of(gridFailure{d.Kind, d.Target, describeFailure(d.Kind, d.Target)})
 			for _, result := range d.Workloads {
+				if result.Untouched {
+					continue
+				}
 				drawn.Cells = append(drawn.Cells, [5]int{workloads.of(result.ID), failure, result.Verdict.severity(), causes.of(result.Cause), result.Lost})
 			}
 		}

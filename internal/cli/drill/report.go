@@ -75,7 +75,7 @@ type Run struct {
 type Drill struct {
 	Kind   Kind   `json:"kind"`
 	Target string `json:"target"`
-	// Workloads are those that the failure touched, worst first. All others are OK.
+	// Workloads are worst first. The node drills and drains of a large cluster leave out those that are Untouched.
 	Workloads []Result `json:"workloads"`
 }
 
@@ -89,6 +89,8 @@ type Result struct {
 	// Ready counts the replicas that are, afterwards.
 	Ready int    `json:"ready"`
 	Cause string `json:"cause,omitempty"`
+	// Untouched is set if the failure left the workload as it was.
+	Untouched bool `json:"untouched,omitempty"`
 
 	workload *model.Workload
 	cause    *model.Cause
