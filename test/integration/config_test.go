@@ -82,12 +82,12 @@ profiles:
 // configShell runs a code block of the docs with evenkeel, kubectl and helm on its path.
 func configShell(t *testing.T, c *tc.Cluster, page, heading string, edits ...string) string {
 	t.Helper()
-	bin, env := t.TempDir(), chartEnv(t, c.Kubeconfig())
+	bin := t.TempDir()
 	self, err := os.Executable()
 	require.NoError(t, errors.Join(err, os.Symlink(self, filepath.Join(bin, "kubectl")), os.Symlink(filepath.Join(binaryRoot, "bin", "helm"), filepath.Join(bin, "helm")),
 		os.Symlink(buildOnce(t, "evenkeel", "evenkeel.dev/evenkeel/cmd/evenkeel"), filepath.Join(bin, "evenkeel"))))
 	shell := exec.Command("sh", "-ec", strings.NewReplacer(edits...).Replace(chartDocBlock(t, page, heading)))
-	shell.Dir, shell.Env = t.TempDir(), append(env, "PATH="+bin)
+	shell.Dir, shell.Env = t.TempDir(), append(chartEnv(t, c.Kubeconfig()), "PATH="+bin)
 	return chartStart(t, shell).succeeds(t)
 }
 

@@ -77,14 +77,13 @@ func (g *guest) command(script string) *exec.Cmd {
 	return cmd
 }
 
-// shell runs a script in the guest, as root, and returns its output.
-func (g *guest) shell(t *testing.T, script string) string {
+// shell runs a script in the guest, as root.
+func (g *guest) shell(t *testing.T, script string) {
 	t.Helper()
 	began := time.Now()
 	output, err := g.command(script).CombinedOutput()
 	require.NoError(t, err, "%s\n%s", script, output)
 	t.Logf("%v: %s", time.Since(began).Round(time.Second), strings.SplitN(strings.TrimSpace(script), "\n", 2)[0])
-	return string(output)
 }
 
 // showOnFailure logs a script's output if the test fails.

@@ -113,7 +113,8 @@ func TestNeeded(t *testing.T) {
 			if want := strings.SplitN(test.unplaced, " ", 3); test.unplaced == "" {
 				assert.Empty(t, r.Unplaced)
 			} else if assert.Len(t, r.Unplaced, 1) {
-				assert.Equal(t, want[:2], []string{r.Unplaced[0].Name, fmt.Sprint(r.Unplaced[0].Pods)})
+				assert.Equal(t, want[0], r.Unplaced[0].Name)
+				assert.Equal(t, want[1], fmt.Sprint(r.Unplaced[0].Pods))
 				assert.Contains(t, r.Unplaced[0].Cause, want[2])
 			}
 		})

@@ -43,9 +43,9 @@ func childOf(kind, name, object string) string {
 	return edited(object, "metadata: {", "metadata: {ownerReferences: [{apiVersion: apps/v1, kind: "+kind+", name: "+name+", controller: true}], ")
 }
 
-func failedCreate(kind, name, at, message string) string {
-	return fmt.Sprintf(`{apiVersion: v1, kind: Event, metadata: {name: e}, reason: FailedCreate, involvedObject: {kind: %s, name: %s}, lastTimestamp: "2026-01-01T%s:00Z", message: %q}`,
-		kind, name, at, message)
+func failedCreate(kind, at, message string) string {
+	return fmt.Sprintf(`{apiVersion: v1, kind: Event, metadata: {name: e}, reason: FailedCreate, involvedObject: {kind: %s, name: db}, lastTimestamp: "2026-01-01T%s:00Z", message: %q}`,
+		kind, at, message)
 }
 
 func TestAWorkloadAsTheArgument(t *testing.T) {
@@ -67,15 +67,15 @@ func TestAWorkloadAsTheArgument(t *testing.T) {
 			"", "kubectl describe deployment --namespace=default -- web"},
 		{"a pod without a node comes first", "rs/default/web-1", []string{childOf("ReplicaSet", "web-1", podWith("web-a", "1", "nodeName: n1", "phase: Pending")), childOf("ReplicaSet", "web-1", huge)},
 			"web-b", "Pending, beside the one below: web-a."},
-		{"none is Pending", "sts/db", []string{edited(db, "replicas: 2", "replicas: 1"), childOf("StatefulSet", "db", runs), failedCreate("StatefulSet", "db", "08:00", "stale")},
+		{"none is Pending", "sts/db", []string{edited(db, "replicas: 2", "replicas: 1"), childOf("StatefulSet", "db", runs), failedCreate("StatefulSet", "08:00", "stale")},
 			"", "has no Pending pod. It has 1 pod, and wants 1: 1 on a node, 1 ready.\nTo see why a pod landed where it did, name it, such as pod/default/web-a."},
 		{"a quota, by a condition", "deploy/web", []string{controllerNamed("Deployment", "web", "", quota)}, "", "could not create a pod: exceeded quota: small"},
 		{"likewise for a ReplicaSet", "rs/web", []string{controllerNamed("ReplicaSet", "web", "", quota)}, "", "exceeded quota"},
 		{"and a ReplicationController", "rc/web", []string{controllerNamed("ReplicationController", "web", "", quota)}, "", "exceeded quota"},
-		{"a quota, by the newest event", "sts/db", []string{db, failedCreate("StatefulSet", "db", "09:00", "quota\x1b[2J"), failedCreate("StatefulSet", "db", "08:00", "old"), failedCreate("Job", "db", "10:00", "other")},
+		{"a quota, by the newest event", "sts/db", []string{db, failedCreate("StatefulSet", "09:00", "quota\x1b[2J"), failedCreate("StatefulSet", "08:00", "old"), failedCreate("Job", "10:00", "other")},
 			"", `could not create a pod: quota\x1b[2J`},
 		{"an earlier replica is not ready", "sts/db", []string{db, childOf("StatefulSet", "db", podWith("db-0", "1", "nodeName: n1", "phase: Running"))}, "", "in order"},
-		{"which an old refusal does not hide", "sts/db", []string{db, failedCreate("StatefulSet", "db", "08:00", "stale"), childOf("StatefulSet", "db", podWith("db-0", "1", "nodeName: n1", "phase: Running"))},
+		{"which an old refusal does not hide", "sts/db", []string{db, failedCreate("StatefulSet", "08:00", "stale"), childOf("StatefulSet", "db", podWith("db-0", "1", "nodeName: n1", "phase: Running"))},
 			"", "in order"},
 		{"scaled to 0", "deploy/web", []string{edited(deployment, "replicas: 2", "replicas: 0")}, "", "It is scaled to 0."},
 		{"a DaemonSet", "ds/agent", []string{childOf("DaemonSet", "agent", huge)}, "web-b", ""},

@@ -151,7 +151,7 @@ func TestAMistakenPluginName(t *testing.T) {
 		file := header + "profiles: [{schedulerName: evenkeel, " + enabling(name) + "}]"
 		for _, text := range []string{file, "profile: {" + enabling(name) + "}", configMap("a", "b", "c", file)} {
 			_, err := loadText(t, text)
-			assert.ErrorContains(t, err, "the profile evenkeel enables "+name+", and there is no such plugin; "+cure)
+			require.ErrorContains(t, err, "the profile evenkeel enables "+name+", and there is no such plugin; "+cure)
 		}
 
 		cfg, err := loadWith(t, clusterOf(t, deployed("ops", "ek"), configMap("ops", "ek", "config.yaml", file)))
