@@ -3,6 +3,7 @@
 package input
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -67,6 +68,18 @@ func (k *KubeFlags) Client() (kubernetes.Interface, error) {
 		return nil, err
 	}
 	return kubernetes.NewForConfig(cfg)
+}
+
+// Reader returns a function that reads the cluster which the flags choose, and first tells show which that is.
+func (k *KubeFlags) Reader(ctx context.Context, show func(string)) func(...snapshot.Kind) (*snapshot.Cluster, error) {
+	return func(kinds ...snapshot.Kind) (*snapshot.Cluster, error) {
+		cfg, err := k.RESTConfig()
+		if err != nil {
+			return nil, err
+		}
+		show("reading the cluster at " + cfg.Host)
+		return snapshot.Read(ctx, cfg, kinds...)
+	}
 }
 
 func (k *KubeFlags) fellBack(cfg *rest.Config) bool {

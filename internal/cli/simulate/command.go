@@ -187,14 +187,7 @@ func (f *commandFlags) run(cmd *cobra.Command, args []string) error {
 func (f *commandFlags) load(cmd *cobra.Command, args []string, status *output.StatusLine) ([]scenario.Step, error) {
 	options := scenario.Options{Namespace: *f.kube.Namespace, Replace: f.replace, AllowEmpty: f.keep}
 	if f.fromCluster {
-		options.ReadCluster = func(kinds ...snapshot.Kind) (*snapshot.Cluster, error) {
-			config, err := f.kube.RESTConfig()
-			if err != nil {
-				return nil, err
-			}
-			status.Show("reading the cluster at " + config.Host)
-			return snapshot.Read(cmd.Context(), config, kinds...)
-		}
+		options.ReadCluster = f.kube.Reader(cmd.Context(), status.Show)
 	}
 	// No status is shown while standard input is read, since someone may be typing on the same terminal.
 	if !slices.Contains(args, scenario.Stdin) {

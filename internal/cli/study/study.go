@@ -123,14 +123,7 @@ func (f *Flags) load(cmd *cobra.Command, args []string, progress *progress) ([]s
 	var live *input.KubeFlags
 	if f.fromCluster {
 		live = f.kube
-		options.ReadCluster = func(kinds ...snapshot.Kind) (*snapshot.Cluster, error) {
-			config, err := f.kube.RESTConfig()
-			if err != nil {
-				return nil, err
-			}
-			progress.show("reading the cluster at " + config.Host)
-			return snapshot.Read(cmd.Context(), config, kinds...)
-		}
+		options.ReadCluster = f.kube.Reader(cmd.Context(), progress.show)
 	}
 	// Nothing is shown while standard input is read, since someone may be typing on the same terminal.
 	if !slices.Contains(args, scenario.Stdin) {
