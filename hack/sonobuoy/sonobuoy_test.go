@@ -27,6 +27,7 @@ const (
 	healthyNode = `{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "a"}, "status": {
 		"capacity": {"cpu": "16", "memory": "64Gi", "pods": "110"}, "allocatable": {"cpu": "15", "memory": "60Gi", "pods": "110"}}}`
 	onlyAService = `{"apiVersion": "v1", "kind": "Service", "metadata": {"name": "a"}}`
+	onlyABudget  = `{"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "a", "namespace": "a"}}`
 )
 
 var denseNode = strings.ReplaceAll(healthyNode, "110", "234")
@@ -49,7 +50,7 @@ func TestAggregatorToleratesWhatThePluginDoes(t *testing.T) {
 	plugin, cfg := loadPlugin(t), config.New()
 	text, err := os.Open(manifests + "config.json")
 	must(t, err)
-	defer text.Close()
+	defer func() { must(t, text.Close()) }()
 	decoder := json.NewDecoder(text)
 	decoder.DisallowUnknownFields()
 	must(t, decoder.Decode(cfg))
@@ -128,7 +129,8 @@ func TestSonobuoyReadsTheResults(t *testing.T) {
 		{"a finding fails the run", denseNode, 0, "failed",
 			map[string]string{"node-max-pods node/a": "failed", "node-no-reservation": "passed", "hpa-stuck": "skipped"}},
 		{"no finding passes it", healthyNode, 0, "passed", map[string]string{"node-max-pods": "passed", "hpa-stuck": "skipped"}},
-		{"skips alone give no verdict", onlyAService, 0, "unknown", map[string]string{"node-max-pods": "skipped"}},
+		{"skips alone give no verdict", onlyABudget, 0, "unknown", map[string]string{"node-max-pods": "skipped"}},
+		{"nothing to audit fails it", onlyAService, 2, "failed", map[string]string{"the audit ran": "failed"}},
 		{"an error fails it", "{", 2, "failed", map[string]string{"the audit ran": "failed"}},
 	} {
 		t.Run(test.name, func(t *testing.T) {
