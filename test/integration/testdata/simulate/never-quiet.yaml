@@ -8,3 +8,8 @@ kind: Namespace
 metadata:
   name: stuck
   annotations: {evenkeel.dev/action: delete}
+---
+# Input without a node or a workload would be refused before it ran.
+apiVersion: v1
+kind: Node
+metadata: {name: worker}
