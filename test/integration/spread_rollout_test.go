@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
+	"evenkeel.dev/evenkeel/internal/placement/scaledown"
 	tc "evenkeel.dev/evenkeel/internal/testcluster"
 )
 
@@ -55,6 +56,24 @@ func TestSpreadRolloutsEndEven(t *testing.T) {
 	}
 }
 
+// waitRewritesEnded waits until no cost is left to rewrite, for an app that spreads by zone. An order that is even by zone is still
+// rewritten where a replacement shares its host, and is uneven between two of those writes.
+func waitRewritesEnded(c *tc.Cluster, app string) {
+	spreads := []scaledown.Spread{{TopologyKey: v1.LabelTopologyZone, MaxSkew: 1}, {TopologyKey: v1.LabelHostname}}
+	c.Wait("the last rewrite for "+app, func() error {
+		var pods []scaledown.Pod
+		var ranks []int32
+		for _, pod := range c.BoundPods(tc.App(app)) {
+			rank := int32(-deletionCost(pod))
+			pods, ranks = append(pods, scaledown.Pod{Node: c.GetNode(pod.Spec.NodeName), Rank: rank}), append(ranks, rank)
+		}
+		if want := scaledown.Arrange(spreads, pods); !slices.Equal(want, ranks) {
+			return fmt.Errorf("the ranks %v are to become %v", ranks, want)
+		}
+		return nil
+	})
+}
+
 func TestSpreadScaleDownEndsEven(t *testing.T) {
 	c := tc.New(t)
 	c.CreateNodes(zonedNodes(10)...)
@@ -92,7 +111,9 @@ func TestSpreadScaleDownEndsEven(t *testing.T) {
 			deployment := c.CreateDeployment(tc.Deployment(app, test.initial, tc.HardSpread(v1.LabelTopologyZone, 1)))
 			c.WaitReady(tc.App(app), int(test.initial))
 			test.then(c, deployment)
-			c.WaitReady(tc.App(app), 30)
+			// The controller deletes a pod that it has not yet seen ready before any other.
+			c.WaitRolledOut(deployment)
+			waitRewritesEnded(c, app)
 			waitEvenOrder(c, app, v1.LabelTopologyZone)
 
 			for _, replicas := range []int{24, 18, 12, 9, 7, 6, 3} {
