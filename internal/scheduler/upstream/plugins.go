@@ -14,9 +14,11 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/imagelocality"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/podtopologyspread"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/tainttoleration"
+	"k8s.io/kubernetes/pkg/scheduler/util"
 
 	"evenkeel.dev/evenkeel/internal/placement/skew"
 )
@@ -93,4 +95,29 @@ func SpreadReadings(state fwk.CycleState, pod *v1.Pod) []skew.Reading {
 func RunsPostFilter(handle fwk.Handle, name string) bool {
 	profile, ok := handle.(framework.Framework)
 	return !ok || slices.ContainsFunc(profile.ListPlugins().PostFilter.Enabled, func(p config.Plugin) bool { return p.Name == name })
+}
+
+// NewImageLocality returns an ImageLocality outside any profile. It scores as the profile's own does, which
+// the framework gives no access to.
+func NewImageLocality(ctx context.Context, handle fwk.Handle) (*imagelocality.ImageLocality, error) {
+	return concrete[*imagelocality.ImageLocality](imagelocality.New(ctx, nil, handle))
+}
+
+// AsksDeviceClass reports whether the pod requests an extended resource that a DeviceClass stands for.
+// NodeResourcesFit then filters and scores by devices, which are not in a NodeInfo.
+func AsksDeviceClass(handle fwk.Handle, pod *v1.Pod) bool {
+	manager := handle.SharedDRAManager()
+	if manager == nil {
+		return false
+	}
+	for _, containers := range [][]v1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
+		for i := range containers {
+			for name := range containers[i].Resources.Requests {
+				if util.IsScalarResourceName(name) && manager.DeviceClassResolver().GetDeviceClass(name) != nil {
+					return true
+				}
+			}
+		}
+	}
+	return false
 }

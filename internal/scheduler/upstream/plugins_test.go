@@ -34,6 +34,8 @@ func TestTheFactoriesReturnTheirOwnTypes(t *testing.T) {
 	require.NoError(t, err)
 	_, err = NewTaintToleration(w.ctx, nil, w.profile)
 	require.NoError(t, err)
+	_, err = NewImageLocality(w.ctx, w.profile)
+	require.NoError(t, err)
 }
 
 func TestNodeResourcesFitCountsFillersAndNamesWhatIsLacking(t *testing.T) {
