@@ -62,6 +62,7 @@ health:
   memoryPercent: null
 
 # More fields for each profile: plugins, percentageOfNodesToScore, and other plugins' pluginConfig.
+# To turn off the fast path (docs/fast-path.md): {plugins: {multiPoint: {disabled: [{name: EvenkeelFastPath}]}}}
 profile: {}
 # What one of schedulerNames has of its own, laid over spread, density, preemption, health and profile. For example:
 #   packing:

@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/kubernetes/pkg/scheduler"
 
+	"evenkeel.dev/evenkeel/internal/scheduler/fastpath"
 	"evenkeel.dev/evenkeel/internal/scheduler/recovery"
 	"evenkeel.dev/evenkeel/internal/scheduler/upstream"
 )
@@ -16,6 +17,7 @@ import (
 // wait 5 minutes for a retry, and scheduling is slower.
 func Attach(sched *scheduler.Scheduler) {
 	takeShortcuts(sched)
+	fastpath.Attach(sched, roles())
 	upstream.ExposeDiagnosis(sched)
 	recovery.SettleFailedBinds(sched)
 	recovery.RetryAfterNodeDeletion(sched)

@@ -1,15 +1,12 @@
 package plugins
 
 import (
-	"bytes"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/client-go/tools/events"
@@ -17,11 +14,9 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
-	st "k8s.io/kubernetes/pkg/scheduler/testing"
 	"k8s.io/utils/ptr"
 
 	"evenkeel.dev/evenkeel/internal/scheduler/pluginset"
-	"evenkeel.dev/evenkeel/pkg/plugins/batching"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
 	"evenkeel.dev/evenkeel/pkg/plugins/nominees"
 	"evenkeel.dev/evenkeel/pkg/plugins/preemption"
@@ -30,7 +25,7 @@ import (
 
 const header = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
 
-func load(t *testing.T, body string) *config.KubeSchedulerConfiguration {
+func load(t testing.TB, body string) *config.KubeSchedulerConfiguration {
 	t.Helper()
 	cfg, err := LoadConfig([]byte(header + body))
 	require.NoError(t, err)
@@ -140,38 +135,10 @@ func TestSpreadWeight(t *testing.T) {
 	}
 }
 
-func TestPodsBatchAcrossLabelsThatNoAffinityReads(t *testing.T) {
-	profile := instantiate(t, "")
-	pods := profile.ClientSet().CoreV1().Pods("default")
-	sameBatch := func() bool {
-		first := profile.SignPod(t.Context(), st.MakePod().Label("index", "0").Obj())
-		return first != nil && bytes.Equal(first, profile.SignPod(t.Context(), st.MakePod().Label("index", "1").Obj()))
+func TestAProfileMayStillNameEvenkeelBatching(t *testing.T) {
+	for _, list := range []string{"enabled", "disabled"} {
+		instantiate(t, "plugins: {multiPoint: {"+list+": [{name: EvenkeelBatching}]}, preFilter: {"+list+": [{name: EvenkeelBatching}]}}")
 	}
-	apart := func() bool { return !sameBatch() }
-	const timeout, tick = time.Minute, time.Millisecond
-
-	assert.False(t, sameBatch(), "before the pods are known, any label may be read")
-	profile.SharedInformerFactory().Start(t.Context().Done())
-	require.Eventually(t, sameBatch, timeout, tick)
-
-	for _, kind := range []st.PodAffinityKind{
-		st.PodAffinityWithRequiredReq, st.PodAffinityWithPreferredReq, st.PodAntiAffinityWithRequiredReq, st.PodAntiAffinityWithPreferredReq,
-	} {
-		reader := st.MakePod().Name("reader").Node("a").PodAffinityExists("index", "zone", kind).PodAntiAffinityExists("index", "zone", kind).Obj()
-		_, err := pods.Create(t.Context(), reader, metav1.CreateOptions{})
-		require.NoError(t, err)
-		require.Eventually(t, apart, timeout, tick)
-		require.NoError(t, pods.Delete(t.Context(), reader.Name, metav1.DeleteOptions{}))
-		require.Eventually(t, sameBatch, timeout, tick)
-	}
-}
-
-func TestBatchingStaysOutOfAProfileWithUnknownPlugins(t *testing.T) {
-	enabled := func(plugin string) []config.Plugin {
-		return load(t, "profiles: [{plugins: {score: {enabled: [{name: "+plugin+"}]}}}]").Profiles[0].Plugins.MultiPoint.Enabled
-	}
-	assert.Contains(t, enabled(names.ImageLocality), config.Plugin{Name: batching.Name})
-	assert.NotContains(t, enabled("ScoreByLabel"), config.Plugin{Name: batching.Name})
 }
 
 func TestSpreadArgsAreInherited(t *testing.T) {

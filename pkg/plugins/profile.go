@@ -7,12 +7,11 @@ import (
 	configv1 "k8s.io/kube-scheduler/config/v1"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	upstreamv1 "k8s.io/kubernetes/pkg/scheduler/apis/config/v1"
-	intree "k8s.io/kubernetes/pkg/scheduler/framework/plugins"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
+	"evenkeel.dev/evenkeel/internal/scheduler/fastpath"
 	"evenkeel.dev/evenkeel/internal/scheduler/pluginset"
 	"evenkeel.dev/evenkeel/internal/scheduler/upstream"
-	"evenkeel.dev/evenkeel/pkg/plugins/batching"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
 	"evenkeel.dev/evenkeel/pkg/plugins/nominees"
 	"evenkeel.dev/evenkeel/pkg/plugins/preemption"
@@ -35,11 +34,7 @@ func wire(profile *configv1.KubeSchedulerProfile) {
 	if now := converted(plugins); pluginset.Runs(now, now.Filter, names.InterPodAffinity) {
 		enableLast(multi, nominees.Name)
 	}
-	// Another build's plugin may score by labels that batching takes to be unread.
-	stock, ours := intree.NewInTreeRegistry(), Registry()
-	if !enablesAny(plugins, func(name string) bool { return stock[name] == nil && ours[name] == nil }) {
-		enableLast(multi, batching.Name)
-	}
+	enableLast(multi, fastpath.Name)
 	// Density filters last, so that its refusal means that nothing else is in the way, and its
 	// PostFilter runs only when preemption has not helped.
 	enableLast(multi, density.Name)

@@ -10,6 +10,7 @@ import (
 
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 
+	"evenkeel.dev/evenkeel/internal/scheduler/fastpath"
 	"evenkeel.dev/evenkeel/pkg/plugins/batching"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
 	"evenkeel.dev/evenkeel/pkg/plugins/health"
@@ -23,10 +24,11 @@ import (
 var tierPlugins = frameworkruntime.Registry{health.Name: health.New}
 
 // Registry returns Evenkeel's plugins, with their helpers: a TaintToleration that overlooks the
-// autoscaler signal, the one for nominated pods' anti-affinity, and the one that widens batches.
+// autoscaler signal, the one for nominated pods' anti-affinity, and the switch of the fast path.
 func Registry() frameworkruntime.Registry {
 	registry := frameworkruntime.Registry{
 		batching.Name:               batching.New,
+		fastpath.Name:               fastpath.New,
 		spread.Name:                 spread.New,
 		density.Name:                density.New,
 		density.TaintTolerationName: density.NewTaintToleration,

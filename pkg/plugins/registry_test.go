@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 
+	"evenkeel.dev/evenkeel/internal/scheduler/fastpath"
 	"evenkeel.dev/evenkeel/pkg/plugins/batching"
 	"evenkeel.dev/evenkeel/pkg/plugins/preemption"
 )
@@ -29,6 +30,6 @@ profiles:
 	require.NoError(t, err)
 	with, without := cfg.Profiles[0].Plugins.MultiPoint.Enabled, cfg.Profiles[1].Plugins.MultiPoint.Enabled
 	assert.Contains(t, with[:slices.Index(with, config.Plugin{Name: preemption.Name})], config.Plugin{Name: name})
-	assert.Contains(t, with, config.Plugin{Name: batching.Name})
+	assert.Equal(t, fastpath.Tiers, roles()[name].Filter)
 	assert.NotContains(t, without, config.Plugin{Name: name})
 }

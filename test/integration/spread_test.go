@@ -169,11 +169,11 @@ func TestSpreadS5ExceedsWithoutFailingACycle(t *testing.T) {
 	explainIn(t, c, "").predictsNext(tc.SoftSpread(v1.LabelTopologyZone, 1), tc.Request(v1.ResourceCPU, "1"))
 }
 
-func TestSpreadHoldsWhileBatching(t *testing.T) {
+func TestSpreadHoldsOnTheFastPath(t *testing.T) {
 	c := tc.New(t)
 	c.CreateNodes(slices.Concat(tc.Nodes("a", 150, tc.Zone("a")), tc.Nodes("b", 150, tc.Zone("b")), tc.Nodes("c", 5, tc.Zone("c")))...)
 	c.CreatePods(tc.Pods("web", 200, tc.SoftSpread(v1.LabelTopologyZone, 3), preferZoneA)...)
-	hits := func() float64 { return schedulerCounter(t, "scheduler_batch_attempts_total", "result", "hint_used") }
+	hits := func() float64 { return schedulerCounter(t, "evenkeel_node_searches_total", "path", "fast") }
 	before := hits()
 
 	c.StartEvenkeel("")
@@ -182,10 +182,10 @@ func TestSpreadHoldsWhileBatching(t *testing.T) {
 	assert.Greater(t, hits(), before)
 }
 
-func TestSpreadScoreIsNotLeftStaleByABatch(t *testing.T) {
+func TestTheSpreadScoreFollowsEachPlacement(t *testing.T) {
 	c := tc.New(t)
 	c.CreateNodes(zonedNodes(10)...)
-	// A node takes one replica, so a batch never ranks its candidates afresh.
+	// A node takes one replica, so only the scores of other nodes can keep the zones even.
 	options := []tc.PodOption{tc.InApp("web"), tc.Request(v1.ResourceCPU, "9")}
 	c.CreatePods(tc.Pod("in-b", append(options, tc.OnNode("b-0"))...), tc.Pod("in-c", append(options, tc.OnNode("c-0"))...))
 	c.StartEvenkeel(tc.PluginConfig(spread.Name, "{softSpread: Score}"))

@@ -59,15 +59,6 @@ func (all Constraints) HeedOutages() bool { return slices.ContainsFunc(all, cons
 
 func (c constraint) heedsOutages() bool { return c.hard && c.taints == taintsUnset }
 
-// Selectors returns the selector of each constraint as text.
-func (all Constraints) Selectors() []string {
-	var selectors []string
-	for _, c := range all {
-		selectors = append(selectors, c.selector.String())
-	}
-	return selectors
-}
-
 // Settings are the plugin args that decide which constraints a pod has.
 type Settings struct {
 	PerRevision bool

@@ -1,6 +1,10 @@
 package skew
 
-import "math"
+import (
+	"math"
+
+	"evenkeel.dev/evenkeel/internal/placement/nodeset"
+)
 
 // podCounts is the number of a group's pods in each counted domain of a domain map.
 type podCounts struct {
@@ -13,6 +17,8 @@ type podCounts struct {
 	// domainsHolding is the number of domains for each count of pods, zero included.
 	domainsHolding counter[int32]
 	total          int32
+	// byPods is nil until nodesByPods keeps its result.
+	byPods nodeset.Groups
 }
 
 // counter is a multiset that forgets a key whose count returns to zero.
@@ -46,6 +52,9 @@ func (t *podCounts) add(node *nodeEntry, delta int32) {
 	t.domainsHolding.add(before, -1)
 	t.domainsHolding.add(before+delta, +1)
 	t.total += delta
+	if t.byPods != nil {
+		t.regroup(domain, before, before+delta)
+	}
 }
 
 // least returns the smallest count of any counted domain, after adding shifts to their domains.

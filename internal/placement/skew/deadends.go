@@ -162,5 +162,5 @@ func (p *Plan) preferMostFit(keys []string, part partition, fits []int) {
 			return max(0, most-fits[i])
 		}
 		return most
-	})
+	}, nil)
 }

@@ -75,6 +75,12 @@ func (p *nodeRequirements) identify() {
 	p.affinityID, p.tolerationsID = string(affinityID), string(tolerationsID)
 }
 
+// matches takes a term that does not parse to match no node, as the NodeAffinity plugin does.
+func (p *nodeRequirements) matches(node *v1.Node) bool {
+	match, _ := p.affinity.Match(node)
+	return match
+}
+
 func (p *nodeRequirements) tolerates(taint *v1.Taint) bool {
 	return corev1helpers.TolerationsTolerateTaint(p.logger, p.pod.Spec.Tolerations, taint, p.comparisonOperators)
 }
@@ -117,12 +123,14 @@ func (r domainRule) eligibility(node *v1.Node) eligibility {
 			return excluded
 		}
 	}
-	if r.honorAffinity {
-		// A term that does not parse matches no node, as in the NodeAffinity plugin.
-		if match, _ := r.requirements.affinity.Match(node); !match {
-			return excluded
-		}
+	if r.honorAffinity && !r.requirements.matches(node) {
+		return excluded
 	}
+	return r.byTaints(node)
+}
+
+// byTaints is usable for any node that has neither a taint nor a cordon.
+func (r domainRule) byTaints(node *v1.Node) eligibility {
 	switch {
 	case r.taints == taintsUnset:
 		e := eligibilityOf[topology.Of(node, r.requirements.tolerates, r.requirements.now)]
@@ -137,13 +145,13 @@ func (r domainRule) eligibility(node *v1.Node) eligibility {
 	}
 }
 
-// domainID numbers the values of a topology key within one domain map.
+// domainID numbers the values of a topology key. A domain whose nodes have all gone is excluded.
 type domainID int32
 
 // noDomain is the domain of a node that lacks the topology key.
 const noDomain domainID = -1
 
-// domainMap is a domainRule applied to every node. It does not change once built.
+// domainMap is a domainRule applied to every node. What it says does not change once it is built.
 type domainMap struct {
 	key string
 	// domainOf and nodeEligibility are indexed by nodeEntry.position.
@@ -159,30 +167,24 @@ type domainMap struct {
 	// expires is when age first changes a node's eligibility, or zero if it will not. justJoinedUntil is
 	// when the last justJoined node ceases to be that.
 	expires, justJoinedUntil time.Time
+	// byDomain is nil until members is called.
+	byDomain *members
 }
 
-func newDomainMap(rule domainRule, nodes []*nodeEntry) *domainMap {
-	m := &domainMap{key: rule.key, domainOf: make([]domainID, len(nodes)), nodeEligibility: make([]eligibility, len(nodes)), counted: cmp.Or(rule.awaited, usable)}
-	ids := map[string]domainID{}
-	for i, entry := range nodes {
-		value, ok := entry.node.Labels[rule.key]
-		if !ok {
-			m.domainOf[i] = noDomain
+func newDomainMap(rule domainRule, ix *index) *domainMap {
+	column := ix.keyColumn(rule.key)
+	m := &domainMap{key: rule.key, domainOf: column.domainOf, domainEligibility: make([]eligibility, len(column.ids)), counted: cmp.Or(rule.awaited, usable)}
+	m.nodeEligibility = ix.eligibilities(rule)
+	for i, id := range m.domainOf {
+		if id == noDomain {
 			continue
 		}
-		id, known := ids[value]
-		if !known {
-			id = domainID(len(ids))
-			ids[value] = id
-			m.domainEligibility = append(m.domainEligibility, excluded)
-		}
-		m.domainOf[i], m.nodeEligibility[i] = id, rule.eligibility(entry.node)
 		m.domainEligibility[id] = max(m.domainEligibility[id], m.nodeEligibility[i])
 		switch m.nodeEligibility[i] {
 		case joining:
-			m.expires = deadline.Earlier(m.expires, topology.NewUntil(entry.node))
+			m.expires = deadline.Earlier(m.expires, topology.NewUntil(ix.nodes[i].node))
 		case justJoined:
-			until := entry.node.CreationTimestamp.Add(joinWait)
+			until := ix.nodes[i].node.CreationTimestamp.Add(joinWait)
 			m.expires, m.justJoinedUntil = deadline.Earlier(m.expires, until), deadline.Later(m.justJoinedUntil, until)
 		}
 	}
@@ -202,6 +204,9 @@ func newDomainMap(rule domainRule, nodes []*nodeEntry) *domainMap {
 
 // countedIn returns the domain in which a pod on the node counts, if there is one.
 func (m *domainMap) countedIn(node *nodeEntry) (domainID, bool) {
-	domain := m.domainOf[node.position]
-	return domain, m.nodeEligibility[node.position] != excluded && m.domainEligibility[domain] >= m.counted
+	return m.domainOf[node.position], m.counts(node.position)
+}
+
+func (m *domainMap) counts(position int) bool {
+	return m.nodeEligibility[position] != excluded && m.domainEligibility[m.domainOf[position]] >= m.counted
 }

@@ -3,6 +3,7 @@ package skew
 import (
 	"maps"
 	"slices"
+	"sync"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/utils/lru"
 
+	"evenkeel.dev/evenkeel/internal/placement/nodeset"
 	"evenkeel.dev/evenkeel/internal/placement/workload"
 )
 
@@ -27,14 +29,20 @@ const (
 // cycle, which an informer's handler could not be. Only the scheduling goroutine changes it, before
 // the cycle's filters run.
 type index struct {
-	// nodes and generations are in the order of the snapshot's list.
+	// nodes and generations are in the order of the list that sync was given.
 	nodes       []*nodeEntry
 	generations []int64
 	byName      map[string]*nodeEntry
 	// byAddress spares Filter a read of the node itself, which is seldom in the CPU's cache.
 	byAddress map[*v1.Node]*nodeEntry
+	// list is the List that the index has followed up to version, or nil if the last sync had none.
+	list    *nodeset.List
+	version nodeset.Version
+	// accelerated is nil until acceleratedNodes is called.
+	accelerated nodeset.Set
 
 	podClasses podClasses
+	columns    columns
 
 	domainMaps map[domainRuleID]*domainMap
 	// nestings says of two domain maps whether the first lies within the second.
@@ -64,7 +72,7 @@ type countsID struct {
 }
 
 func newIndex() *index {
-	ix := &index{byName: map[string]*nodeEntry{}, byAddress: map[*v1.Node]*nodeEntry{}, podClasses: newPodClasses()}
+	ix := &index{byName: map[string]*nodeEntry{}, byAddress: map[*v1.Node]*nodeEntry{}, podClasses: newPodClasses(), columns: newColumns()}
 	ix.dropCaches()
 	return ix
 }
@@ -72,7 +80,7 @@ func newIndex() *index {
 func (ix *index) dropCaches() {
 	ix.domainMaps = map[domainRuleID]*domainMap{}
 	ix.nestings = map[[2]*domainMap]bool{}
-	ix.watchers = multimap[*podCounts]{}
+	ix.watchers, ix.accelerated = multimap[*podCounts]{}, nil
 	ix.counts = lru.NewWithEvictionFunc(maxCounts, func(_ lru.Key, value any) {
 		t := value.(*podCounts)
 		for _, key := range t.lookupKeys {
@@ -81,23 +89,77 @@ func (ix *index) dropCaches() {
 	})
 }
 
-// sync brings the index up to date with the snapshot's nodes.
+// sync brings the index up to date with the snapshot's nodes. It reads the generation of each.
 func (ix *index) sync(infos []fwk.NodeInfo) {
-	if len(infos) != len(ix.nodes) {
-		ix.remap(infos)
-		return
+	ix.list = nil
+	ix.syncAmong(infos, nodeset.All(len(infos)))
+}
+
+// follow is sync for a List, which says which nodes have changed.
+func (ix *index) follow(list *nodeset.List) {
+	if ix.list != list {
+		ix.version = 0
 	}
-	for i, info := range infos {
-		if generationOf(info) == ix.generations[i] {
+	ix.syncAmong(list.Infos(), list.ChangedSince(ix.version))
+	ix.list, ix.version = list, list.Version()
+}
+
+// syncAmong takes all other positions to be as they were.
+func (ix *index) syncAmong(infos []fwk.NodeInfo, suspects nodeset.Set) {
+	// Any change to the nodes themselves ends all domain maps, before a count is asked to follow it.
+	dropCaches := sync.OnceFunc(ix.dropCaches)
+	// displaced entries have lost their position. They have another in the end, or have gone.
+	var displaced []*nodeEntry
+	if len(infos) != len(ix.nodes) {
+		dropCaches()
+		displaced = slices.Clone(ix.nodes[min(len(infos), len(ix.nodes)):])
+		ix.resize(len(infos))
+	}
+	for position := range suspects.Positions() {
+		info, entry := infos[position], ix.nodes[position]
+		if entry != nil && generationOf(info) == ix.generations[position] {
 			continue
 		}
-		entry, node := ix.nodes[i], info.Node()
-		if entry.node != node && (entry.node.Name != node.Name || !sameTopology(entry.node, node)) {
-			ix.remap(infos)
-			return
+		switch node := info.Node(); {
+		case entry == nil || entry.node.Name != node.Name:
+			dropCaches()
+			displaced = append(displaced, entry)
+			entry = ix.place(node, position)
+		case entry.node != node && !sameTopology(entry.node, node):
+			dropCaches()
+			ix.columns.change(position, node)
 		}
-		ix.refresh(entry, info)
-		ix.generations[i] = entry.generation
+		if entry.node == nil || entry.generation != info.GetGeneration() {
+			ix.refresh(entry, info)
+		}
+		ix.generations[position] = entry.generation
+	}
+	ix.forgetGone(displaced)
+}
+
+func (ix *index) resize(size int) {
+	ix.nodes, ix.generations = resized(ix.nodes, size), resized(ix.generations, size)
+	ix.columns.resize(size)
+}
+
+// place gives a node that position. The entry of a new one has no node yet.
+func (ix *index) place(node *v1.Node, position int) *nodeEntry {
+	entry := ix.byName[node.Name]
+	if entry == nil {
+		entry = &nodeEntry{}
+	}
+	entry.position, ix.byName[node.Name], ix.nodes[position] = position, entry, entry
+	ix.columns.change(position, node)
+	return entry
+}
+
+func (ix *index) forgetGone(displaced []*nodeEntry) {
+	for _, entry := range displaced {
+		if entry != nil && (entry.position >= len(ix.nodes) || ix.nodes[entry.position] != entry) {
+			ix.truncate(entry, 0)
+			delete(ix.byName, entry.node.Name)
+			delete(ix.byAddress, entry.node)
+		}
 	}
 }
 
@@ -107,31 +169,6 @@ func generationOf(info fwk.NodeInfo) int64 {
 		return concrete.Generation
 	}
 	return info.GetGeneration()
-}
-
-// remap follows a change to the nodes themselves, after which no domain map holds.
-func (ix *index) remap(infos []fwk.NodeInfo) {
-	ix.dropCaches()
-	previous := ix.byName
-	ix.byName = make(map[string]*nodeEntry, len(infos))
-	ix.nodes, ix.generations = make([]*nodeEntry, len(infos)), make([]int64, len(infos))
-	for i, info := range infos {
-		name := info.Node().Name
-		entry, known := previous[name]
-		if !known {
-			entry = &nodeEntry{}
-		}
-		delete(previous, name)
-		entry.position = i
-		if !known || entry.generation != info.GetGeneration() {
-			ix.refresh(entry, info)
-		}
-		ix.byName[name], ix.nodes[i], ix.generations[i] = entry, entry, entry.generation
-	}
-	for _, gone := range previous {
-		ix.truncate(gone, 0)
-		delete(ix.byAddress, gone.node)
-	}
 }
 
 // find returns nil for a node that is not in the snapshot.
@@ -156,7 +193,9 @@ func (ix *index) refresh(entry *nodeEntry, info fwk.NodeInfo) {
 	if entry.node != info.Node() {
 		delete(ix.byAddress, entry.node)
 		entry.node, ix.byAddress[info.Node()] = info.Node(), entry
-		entry.accelerated = workload.HasAccelerator(entry.node)
+		if accelerated := workload.HasAccelerator(entry.node); accelerated != entry.accelerated {
+			entry.accelerated, ix.accelerated = accelerated, nil
+		}
 	}
 	entry.generation = info.GetGeneration()
 	pods := info.GetPods()
@@ -216,7 +255,7 @@ func (ix *index) domainMap(rule domainRule) *domainMap {
 		if m != nil || len(ix.domainMaps) == maxDomainMaps {
 			ix.dropCaches()
 		}
-		m = newDomainMap(rule, ix.nodes)
+		m = newDomainMap(rule, ix)
 		ix.domainMaps[id] = m
 	}
 	return m

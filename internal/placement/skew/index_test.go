@@ -21,6 +21,7 @@ import (
 	schedmetrics "k8s.io/kubernetes/pkg/scheduler/metrics"
 	"k8s.io/utils/ptr"
 
+	"evenkeel.dev/evenkeel/internal/placement/nodeset"
 	sk "evenkeel.dev/evenkeel/internal/placement/skew/skewtest"
 )
 
@@ -64,6 +65,25 @@ type churn struct {
 	sk.Dice
 	nodesByName    map[string]*v1.Node
 	bound, assumed []*v1.Pod
+	list           nodeset.List
+	generations    map[string]int64
+}
+
+// listOf brings the List up to date with a snapshot's nodes.
+func (c *churn) listOf(nodes []fwk.NodeInfo) *nodeset.List {
+	before := c.generations
+	c.generations = map[string]int64{}
+	for _, info := range nodes {
+		name := info.Node().Name
+		if c.generations[name] = info.GetGeneration(); before[name] != info.GetGeneration() {
+			c.list.Put(info)
+		}
+		delete(before, name)
+	}
+	for _, name := range slices.Sorted(maps.Keys(before)) {
+		c.list.Remove(name)
+	}
+	return &c.list
 }
 
 func (c *churn) take(pods *[]*v1.Pod) *v1.Pod {
@@ -187,9 +207,14 @@ func TestIndexEqualsARecount(t *testing.T) {
 				c.step()
 			}
 			nodes := c.nodes()
-			ix.sync(nodes)
+			if seed%2 == 0 {
+				ix.sync(nodes)
+			} else {
+				ix.follow(c.listOf(nodes))
+			}
 			at := fmt.Sprintf("seed %d, step %d", seed, step)
 			require.Len(t, ix.byAddress, len(nodes), at)
+			require.Len(t, ix.byName, len(nodes), at)
 
 			for i, pod := range askers {
 				resolved, err := resolver.Constraints(pod)

@@ -60,9 +60,11 @@ type Meter struct {
 // NewMeter counts the pods that are bound to one of the nodes, and are neither terminating nor finished.
 func NewMeter(nodes []*v1.Node, pods []*v1.Pod) *Meter {
 	ix := newIndex()
+	ix.resize(len(nodes))
 	for position, node := range nodes {
 		entry := &nodeEntry{node: node, position: position}
-		ix.nodes, ix.byName[node.Name] = append(ix.nodes, entry), entry
+		ix.nodes[position], ix.byName[node.Name] = entry, entry
+		ix.columns.change(position, node)
 	}
 	for _, pod := range pods {
 		if entry := ix.byName[pod.Spec.NodeName]; entry != nil && pod.DeletionTimestamp == nil && !podutil.IsPodTerminal(pod) {

@@ -9,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
+
+	"evenkeel.dev/evenkeel/internal/placement/nodeset"
 )
 
 // Planner makes the Plans of one profile. Only the scheduling goroutine may call Plan.
@@ -29,7 +31,9 @@ type Request struct {
 	Constraints Constraints
 	// Nodes are all of the snapshot's.
 	Nodes []fwk.NodeInfo
-	Now   time.Time
+	// List, if set, has the same nodes and takes their place. Only those that have changed are then read.
+	List *nodeset.List
+	Now  time.Time
 	// Enforce makes the soft constraints Preferences. Otherwise they are only a score.
 	Enforce bool
 	// Recount counts every pod afresh, for a snapshot whose pods changed although its generations did not.
@@ -67,8 +71,6 @@ type Plan struct {
 	// has no others, and the score only breaks ties.
 	scored   []term
 	tieBreak bool
-	// wasScored is set once Score has run.
-	wasScored bool
 }
 
 const stateKey fwk.StateKey = "TaintAwareSpread"
@@ -98,7 +100,12 @@ func (pl *Planner) Plan(logger klog.Logger, r Request) *Plan {
 	if r.Recount {
 		p.index = newIndex()
 	}
-	p.index.sync(r.Nodes)
+	if r.List == nil {
+		p.index.sync(r.Nodes)
+	} else {
+		p.nodes = r.List.Infos()
+		p.index.follow(r.List)
+	}
 
 	storage, rolling := pl.Volumes.of(r.Pod, r.Constraints), pl.Rollouts.of(r.Pod, r.Constraints)
 	p.waits = pl.waitsOf(r.Pod, storage.choosesForGood)

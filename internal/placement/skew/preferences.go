@@ -1,6 +1,10 @@
 package skew
 
-import v1 "k8s.io/api/core/v1"
+import (
+	v1 "k8s.io/api/core/v1"
+
+	"evenkeel.dev/evenkeel/internal/placement/nodeset"
+)
 
 // TierName names the Preferences ForSoftSkew and ForRollout in the order of preference.
 const TierName = "a soft maxSkew"
@@ -35,6 +39,8 @@ type Preference struct {
 	TopologyKey string
 	// Excess of a constraint counts the nominated pods too. A later Shift does not change it.
 	Excess func(*v1.Node) int
+	// Split, if set, groups a Set of the Request's nodes by Excess, without asking about each.
+	Split func(nodeset.Set) nodeset.Groups
 }
 
 // Preferences returns the constraints, the most important first, and then the rest.
@@ -42,14 +48,14 @@ func (p *Plan) Preferences() []Preference {
 	preferences := make([]Preference, len(p.preferred), len(p.preferred)+len(p.forSiblings))
 	for i := range p.preferred {
 		t := &p.preferred[i]
-		preferences[i] = p.preference(t.purpose, t.key, t.excess)
+		preferences[i] = p.preference(t.purpose, t.key, t.excess, t.splitByExcess)
 	}
 	return append(preferences, p.forSiblings...)
 }
 
-func (p *Plan) preference(purpose Purpose, key string, excess func(*nodeEntry) int) Preference {
+func (p *Plan) preference(purpose Purpose, key string, excess func(*nodeEntry) int, split func(nodeset.Set) nodeset.Groups) Preference {
 	ix := p.index
-	return Preference{Purpose: purpose, TopologyKey: key, Excess: func(node *v1.Node) int {
+	return Preference{Purpose: purpose, TopologyKey: key, Split: split, Excess: func(node *v1.Node) int {
 		if entry := ix.find(node); entry != nil {
 			return excess(entry)
 		}
@@ -58,6 +64,6 @@ func (p *Plan) preference(purpose Purpose, key string, excess func(*nodeEntry) i
 }
 
 // prefer adds a Preference that is no constraint.
-func (p *Plan) prefer(purpose Purpose, key string, excess func(*nodeEntry) int) {
-	p.forSiblings = append(p.forSiblings, p.preference(purpose, key, excess))
+func (p *Plan) prefer(purpose Purpose, key string, excess func(*nodeEntry) int, split func(nodeset.Set) nodeset.Groups) {
+	p.forSiblings = append(p.forSiblings, p.preference(purpose, key, excess, split))
 }

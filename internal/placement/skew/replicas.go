@@ -5,6 +5,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"evenkeel.dev/evenkeel/internal/placement/nodeset"
 	"evenkeel.dev/evenkeel/internal/placement/workload"
 )
 
@@ -42,9 +43,9 @@ func (p *Plan) spreadReplicas(s Siblings, volumes Volumes) {
 		p.preferEmpty(ForNewNode, hosts, nodesApart, volumes)
 	} else if !p.isTied(hosts.domainMap, volumes) {
 		least := hosts.least(nil)
-		p.prefer(ForFewest, v1.LabelHostname, func(node *nodeEntry) int {
-			return int(max(0, hosts.pods[hosts.domainMap.domainOf[node.position]]-least))
-		})
+		excessIn := func(domain domainID) int { return int(max(0, hosts.pods[domain]-least)) }
+		p.prefer(ForFewest, v1.LabelHostname, func(node *nodeEntry) int { return excessIn(hosts.domainMap.domainOf[node.position]) },
+			func(nodes nodeset.Set) nodeset.Groups { return hosts.split(nodes.Clone(), excessIn) })
 	}
 	p.preferEmpty(ForNewZone, p.index.countsOf(p.ownGroup(s.Owner), p.usableMap(v1.LabelTopologyZone)), 2, volumes)
 
@@ -54,6 +55,9 @@ func (p *Plan) spreadReplicas(s Siblings, volumes Volumes) {
 				return 1
 			}
 			return 0
+		}, func(nodes nodeset.Set) nodeset.Groups {
+			accelerated := p.index.acceleratedNodes()
+			return nodeset.Groups{}.Add(0, nodes.Without(accelerated)).Add(1, nodes.And(accelerated))
 		}))
 	}
 }
@@ -64,11 +68,15 @@ func (p *Plan) preferEmpty(purpose Purpose, counts *podCounts, wanted int32, vol
 	if taken := int32(len(counts.pods)); taken == 0 || taken >= min(wanted, m.countedDomains) || p.isTied(m, volumes) {
 		return
 	}
+	excessIn := func(domain domainID) int { return int(min(1, counts.pods[domain])) }
 	p.prefer(purpose, m.key, func(node *nodeEntry) int {
-		if domain, counted := m.countedIn(node); counted && counts.pods[domain] == 0 {
-			return 0
+		if domain, counted := m.countedIn(node); counted {
+			return excessIn(domain)
 		}
 		return 1
+	}, func(nodes nodeset.Set) nodeset.Groups {
+		counted := m.members().counted
+		return counts.split(nodes.And(counted), excessIn).Add(1, nodes.Without(counted))
 	})
 }
 

@@ -12,15 +12,9 @@ const unscored = -1
 // Scores reports whether the pod has anything to score by.
 func (p *Plan) Scores() bool { return len(p.scored) > 0 }
 
-// AwaitsScore reports whether the pod's spread rests on the score alone, and Score has not run.
-func (p *Plan) AwaitsScore() bool {
-	return p != nil && p.Scores() && !p.tieBreak && p.promised == 0 && !p.wasScored
-}
-
 // Score scores the least crowded of the named nodes highest. The scale is upstream's, so that a
 // weight chosen for PodTopologySpread weighs the same here.
 func (p *Plan) Score(scores fwk.NodeScoreList) {
-	p.wasScored = true
 	nodes := make([]*nodeEntry, len(scores))
 	for i := range scores {
 		if node := p.index.byName[scores[i].Name]; node != nil && inEveryTopology(p.scored, node) {
@@ -32,12 +26,21 @@ func (p *Plan) Score(scores fwk.NodeScoreList) {
 		p.scored[i].addCrowding(nodes, crowding)
 	}
 
-	least, most := int64(math.MaxInt64), int64(0)
 	for i, node := range nodes {
 		scores[i].Score = unscored
 		if node != nil {
 			scores[i].Score = int64(math.Round(crowding[i]))
-			least, most = min(least, scores[i].Score), max(most, scores[i].Score)
+		}
+	}
+	p.normalize(scores)
+}
+
+// normalize turns crowdings into scores.
+func (p *Plan) normalize(scores fwk.NodeScoreList) {
+	least, most := int64(math.MaxInt64), int64(0)
+	for _, s := range scores {
+		if s.Score != unscored {
+			least, most = min(least, s.Score), max(most, s.Score)
 		}
 	}
 	for i := range scores {
@@ -46,7 +49,7 @@ func (p *Plan) Score(scores fwk.NodeScoreList) {
 			scores[i].Score = 0
 		case p.tieBreak:
 			// Among otherwise equal nodes, the emptiest domain keeps the workload off its maxSkew. Every
-			// domain then stays open to the next pod, and so a batch's hints pass Filter.
+			// domain then stays open to the next pod.
 			scores[i].Score = 1 - min(1, scores[i].Score-least)
 		case most == 0:
 			scores[i].Score = fwk.MaxScore
@@ -56,20 +59,28 @@ func (p *Plan) Score(scores fwk.NodeScoreList) {
 	}
 }
 
-// inEveryTopology lets the system defaults spread by host where nodes have no zone, and overlooks
+// scoresOnlyLabelled lets the system defaults spread by host where nodes have no zone, and overlooks
 // a key that no node has.
+func (t *term) scoresOnlyLabelled() bool { return !t.system && t.counts.domainMap.countedDomains > 0 }
+
 func inEveryTopology(terms []term, node *nodeEntry) bool {
 	for i := range terms {
-		m := terms[i].counts.domainMap
-		if !terms[i].system && m.countedDomains > 0 && m.domainOf[node.position] == noDomain {
+		if terms[i].scoresOnlyLabelled() && terms[i].counts.domainMap.domainOf[node.position] == noDomain {
 			return false
 		}
 	}
 	return true
 }
 
-// addCrowding adds each node's share under this term. A pod weighs more where the candidates span
-// more domains, so that hosts are not drowned out by zones; a large maxSkew waters differences down.
+// podWeight is greater where the candidates span more domains, so that hosts are not drowned out by zones.
+func podWeight(spanned int) float64 { return math.Log(float64(spanned + 2)) }
+
+// crowding is a node's share under this term. A large maxSkew waters differences down.
+func (t *term) crowding(weight float64, pods int32) float64 {
+	return weight*float64(pods) + float64(t.maxSkew-1)
+}
+
+// addCrowding adds each node's share under this term.
 func (t *term) addCrowding(nodes []*nodeEntry, crowding []float64) {
 	m := t.counts.domainMap
 	// The last entry stands for noDomain, which upstream counts as one more domain.
@@ -87,10 +98,10 @@ func (t *term) addCrowding(nodes []*nodeEntry, crowding []float64) {
 			spanned++
 		}
 	}
-	weight := math.Log(float64(spanned + 2))
+	weight := podWeight(spanned)
 	for i, node := range nodes {
 		if node != nil && m.domainOf[node.position] != noDomain {
-			crowding[i] += weight*float64(t.pods(t.expected, m.domainOf[node.position])) + float64(t.maxSkew-1)
+			crowding[i] += t.crowding(weight, t.pods(t.expected, m.domainOf[node.position]))
 		}
 	}
 }

@@ -116,7 +116,11 @@ func (t *term) excess(node *nodeEntry) int {
 	if m.nodeEligibility[node.position] != usable {
 		return outside
 	}
-	return int(max(0, t.skew(t.expected, m.domainOf[node.position])-t.maxSkew))
+	return t.excessIn(m.domainOf[node.position])
+}
+
+func (t *term) excessIn(domain domainID) int {
+	return int(max(0, t.skew(t.expected, domain)-t.maxSkew))
 }
 
 // domainMapFor follows Kubernetes in leaving out a node that lacks the key of another constraint of

@@ -56,6 +56,15 @@ func newTracker(handle fwk.Handle) (*Tracker, error) {
 // MayChange is called when a cycle fails, since preemption may then nominate any node.
 func (n *Tracker) MayChange() { n.stale = true }
 
+// Around runs the PostFilter plugins of a cycle, and sees whether they nominate its pod. Most cycles that fail do not,
+// and the next Ahead is then spared asking about all nodes.
+func (n *Tracker) Around(postFilter func() (*fwk.PostFilterResult, *fwk.Status)) (*fwk.PostFilterResult, *fwk.Status) {
+	stale := n.stale
+	result, status := postFilter()
+	n.stale = stale || status.IsSuccess() || result != nil && result.NominatingInfo != nil && result.NominatedNodeName != ""
+	return result, status
+}
+
 // Ahead returns the nominated pods that pod has to leave room for, on any of the snapshot's nodes.
 func (n *Tracker) Ahead(pod *v1.Pod, nodes []fwk.NodeInfo) []skew.Nomination {
 	candidates := n.recent

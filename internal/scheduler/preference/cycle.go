@@ -1,8 +1,6 @@
 package preference
 
 import (
-	"slices"
-
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -109,11 +107,6 @@ func Promised(cs fwk.CycleState) func(*v1.Node) rank.Excess {
 // meets all its tiers.
 func Searched(cs fwk.CycleState) bool { return bestOf(cs) != nil }
 
-// NarrowedForNow reports whether a Transient tier may have ruled out nodes in this cycle.
-func NarrowedForNow(cs fwk.CycleState) bool {
-	return Searched(cs) && slices.ContainsFunc(stateOf(cs).search.tiers, func(t tier) bool { return t.Transient })
-}
-
 // Refusals returns what refused each node that ranks better than the best feasible one, by name.
 func Refusals(cs fwk.CycleState) map[string]*fwk.Status {
 	best := bestOf(cs)
@@ -135,8 +128,11 @@ func Log(cs fwk.CycleState, node string) {
 		return
 	}
 	if i := int(s.search.decider.Swap(noDecider)); i != noDecider {
-		t := s.search.tiers[i]
+		t, excess := s.search.tiers[i], s.search.narrowedTo
+		if best := s.search.found.Load(); best != nil {
+			excess = best.excess
+		}
 		s.search.logger.V(3).Info("Placed the pod by a tier", "pod", klog.KObj(s.search.pod), "node", node,
-			"tier", t.Name, "detail", t.Detail, "excess", s.search.found.Load().excess)
+			"tier", t.Name, "detail", t.Detail, "excess", excess)
 	}
 }

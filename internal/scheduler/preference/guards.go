@@ -9,15 +9,18 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
+
+	"evenkeel.dev/evenkeel/internal/placement/nodeset"
 )
 
 // statedGuards returns what users have said about the pod's nodes, as the guards that stand ahead of
 // all guesses. Their order is that of the default weights of their scores.
-func (o Order) statedGuards(ctx context.Context, pod *v1.Pod, nodes []fwk.NodeInfo) []Tier {
+func (o Order) statedGuards(ctx context.Context, cs fwk.CycleState, pod *v1.Pod, nodes []fwk.NodeInfo) []Tier {
 	guard := func(name, reason string, excess func(*v1.Node) int) Tier {
 		return Tier{Name: name, Reason: reason, Level: Overloaded - 1, Guard: true, Excess: excess}
 	}
 	guards := []Tier{guard("PreferNoSchedule", "node(s) have more untolerated PreferNoSchedule taints than another node", o.untolerated(klog.FromContext(ctx), pod))}
+	guards[0].Split = SplitAmong(cs, (*nodeset.List).Disfavoured, guards[0].Excess)
 	const meetsLess = "node(s) meet less of the pod's preferred affinity than another node"
 	if excess := unmetNodeAffinity(pod); excess != nil {
 		guards = append(guards, guard("preferred node affinity", meetsLess, excess))

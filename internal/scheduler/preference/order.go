@@ -83,7 +83,7 @@ func (o Order) Add(ctx context.Context, cs fwk.CycleState, pod *v1.Pod, nodes []
 	}
 	added := []Tier{t}
 	if t.IsGuess() && !slices.ContainsFunc(s.search.tiers, tier.IsGuess) {
-		added = append(added, o.statedGuards(ctx, pod, nodes)...)
+		added = append(added, o.statedGuards(ctx, cs, pod, nodes)...)
 	}
 	for _, t := range added {
 		s.search.tiers = append(s.search.tiers, tier{Tier: t, plugin: o.plugin, refusal: &refusal.Refusal{Kind: refusal.Tier, Subject: t.Name, Message: t.Reason}})

@@ -51,6 +51,8 @@ type search struct {
 	run func() *best
 	// found is what run returned, once it has.
 	found atomic.Pointer[best]
+	// narrowedTo is the best rank that Narrow found, if it was called.
+	narrowedTo rank.Excess
 
 	// logsTiers and logsNodes are verbosity 3 and 5. With the first, decider is the index of the most
 	// important tier that has ruled out a node.

@@ -19,6 +19,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"evenkeel.dev/evenkeel/internal/placement/nodeset"
 	"evenkeel.dev/evenkeel/internal/placement/rank"
 	"evenkeel.dev/evenkeel/internal/scheduler/refusal"
 )
@@ -57,12 +58,12 @@ type Tier struct {
 	// Excess is 0 for a node that meets the preference, and greater the further it is from that. It
 	// is called for many nodes at once, and must give a node the same answer throughout the cycle.
 	Excess func(*v1.Node) int
+	// Split is optional. It groups a Set of the cycle's nodeset.List by Excess, faster than a call for each node
+	// would. It must not change the Set, or return it.
+	Split func(nodeset.Set) nodeset.Groups
 	// Guard is set for a tier that only keeps the later ones from moving the pod to a node with more
 	// excess. While those rule out none of its best nodes, the scores decide as if it were not there.
 	Guard bool
-	// Transient is set if a node that the tier rules out may be right for the next replica. A batch
-	// would never offer that node, so none is kept.
-	Transient bool
 }
 
 // IsGuess reports whether the tier is Evenkeel's idea and not the user's. A guess never moves a pod to

@@ -1,21 +1,14 @@
 package upstream
 
 import (
-	"context"
 	"errors"
 	"testing"
 
 	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
-	"k8s.io/kubernetes/pkg/scheduler/apis/config"
-	intree "k8s.io/kubernetes/pkg/scheduler/framework/plugins"
-	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
-	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 
 	"evenkeel.dev/evenkeel/internal/scheduler/refusal"
 )
@@ -44,31 +37,6 @@ func TestEveryChangeToANodeDrawsANewGeneration(t *testing.T) {
 	require.NoError(t, dryRun.RemovePod(logger, pod))
 	requireNew(dryRun)
 	after(w.Cache.RemovePod(logger, pod))
-}
-
-// labelBlind signs as EvenkeelBatching does for a pod whose labels nothing reads.
-type labelBlind struct{ fwk.PreFilterPlugin }
-
-func (labelBlind) Name() string { return "LabelBlind" }
-
-func (labelBlind) SignPod(context.Context, *v1.Pod) ([]fwk.SignFragment, *fwk.Status) {
-	return []fwk.SignFragment{{Key: fwk.LabelsSignerName, Value: "unread"}}, nil
-}
-
-// EvenkeelBatching replaces InterPodAffinity's fragment with its own.
-func TestTheLastFragmentOfANameWins(t *testing.T) {
-	registry := intree.NewInTreeRegistry()
-	registry["LabelBlind"] = func(context.Context, runtime.Object, fwk.Handle) (fwk.Plugin, error) { return labelBlind{}, nil }
-	w, profile := newWorld(t, nil), &config.KubeSchedulerProfile{Plugins: &config.Plugins{}}
-	for _, name := range []string{names.PrioritySort, names.InterPodAffinity, "LabelBlind", names.DefaultBinder} {
-		profile.Plugins.MultiPoint.Enabled = append(profile.Plugins.MultiPoint.Enabled, config.Plugin{Name: name})
-	}
-	profile.PluginConfig = []config.PluginConfig{{Name: names.InterPodAffinity, Args: &config.InterPodAffinityArgs{}}}
-	f, err := frameworkruntime.NewFramework(w.ctx, registry, profile, frameworkruntime.WithInformerFactory(w.informers), frameworkruntime.WithSnapshotSharedLister(w.snapshot))
-	require.NoError(t, err)
-	signature := f.SignPod(w.ctx, newPod("a", "1").Label("index", "0").Obj())
-	require.NotEmpty(t, signature)
-	assert.Equal(t, signature, f.SignPod(w.ctx, newPod("b", "1").Label("index", "1").Obj()))
 }
 
 // A typed refusal travels as a Status's error, and must still read as an ordinary refusal.

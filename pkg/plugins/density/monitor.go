@@ -49,8 +49,9 @@ type monitor struct {
 	catalogMu sync.Mutex
 	// vacancies maps a node's name to its vacancies.
 	vacancies sync.Map
-	// holdsVersion grows whenever a hold may have changed.
-	holdsVersion atomic.Int64
+	// holdsVersion grows whenever a hold may have changed, and catalogVersion whenever a DaemonSet has.
+	holdsVersion, catalogVersion atomic.Int64
+
 	leadingSince atomic.Pointer[time.Time]
 	waiting      waitlist
 	signal       *signaller
@@ -167,6 +168,7 @@ func (m *monitor) dropCatalog() {
 	m.catalogMu.Lock()
 	m.current.Store(nil)
 	m.catalogMu.Unlock()
+	m.catalogVersion.Add(1)
 	m.holdsVersion.Add(1)
 	m.touchAll()
 }

@@ -271,7 +271,7 @@ func (s *cycleState) note(v verdict) {
 }
 
 // Score is the share of the node's cap that stays free with the pod on it. It depends on that node
-// alone, as opportunistic batching assumes. Where the profile packs, all nodes get the same share.
+// alone, as the fast path and batching assume. Where the profile packs, all nodes get the same share.
 //
 // In Warn mode the score is all that protects a node, so one within its limits gets 50 to 100 and
 // any other at most 25, less the further it is over its cap.

@@ -319,3 +319,19 @@ func BenchmarkFilterAndScore(b *testing.B) {
 		})
 	}
 }
+
+func TestJudgeLeavesNoNoteThatWouldStopAPreemption(t *testing.T) {
+	f := newFixture(t, "maxStarting: 1")
+	f.put(newNode("starting", nil), newNode("full", capped("1")))
+	f.put(newPod("other", on("starting"), scheduled(epoch)))
+	victims, pod := f.fill("full", 1), newPod("p")
+	state, _ := f.begin(pod)
+
+	verdict := f.Judge(state, f.nodeInfo("starting"))
+	require.True(t, verdict.Refused)
+	assert.True(t, verdict.Until.After(f.Stamp().Now))
+	assert.Nil(t, f.without(state, pod, "full", victims...))
+
+	require.NotNil(t, f.Filter(t.Context(), state, pod, f.nodeInfo("starting")))
+	assert.NotNil(t, f.without(state, pod, "full", victims...))
+}

@@ -25,6 +25,10 @@ func (r *replica) holdEnd(now time.Time) time.Time {
 
 func (r *replica) is(pod *v1.Pod) bool { return nameOf(pod) == nameOf(r.pod) }
 
+func (r *replica) awayFrom(nodeInfo fwk.NodeInfo) bool {
+	return !slices.ContainsFunc(nodeInfo.GetPods(), func(p fwk.PodInfo) bool { return r.is(p.GetPod()) })
+}
+
 // checkReplicas applies the holds for restarting replicas, on top of those for DaemonSet pods.
 // It also returns the replicas that keep the pod off the node.
 func (pl *plugin) checkReplicas(a *attempt, rules *nodeRules, nodeInfo fwk.NodeInfo) (verdict, []*replica) {
@@ -66,8 +70,7 @@ func (pl *plugin) checkReplicas(a *attempt, rules *nodeRules, nodeInfo fwk.NodeI
 // holdsAgainst reports whether a replica is away from its node, and the attempt's pod has to leave it room.
 func (pl *plugin) holdsAgainst(a *attempt, r *replica, nodeInfo fwk.NodeInfo) bool {
 	return a.priority <= r.priority && a.now.Before(r.holdEnd(a.now)) && workload.ControllerUID(a.pod) != workload.ControllerUID(r.pod) &&
-		!slices.ContainsFunc(nodeInfo.GetPods(), func(p fwk.PodInfo) bool { return r.is(p.GetPod()) }) &&
-		pl.replicas.mustReturn(r, nodeInfo.Node(), pl.snapshotNodes)
+		r.awayFrom(nodeInfo) && pl.replicas.mustReturn(r, nodeInfo.Node(), pl.snapshotNodes)
 }
 
 func (pl *plugin) snapshotNodes(yield func(*v1.Node) bool) {

@@ -135,8 +135,7 @@ func (r *nodeRules) checkRoom(d *demand, nodeInfo fwk.NodeInfo, now time.Time) v
 	if reserves && r.eatsReserved(d, &requested) {
 		return verdict{limit: refusal.Reserved, rules: r, unresolvable: r.eatsReserved(d, &nothing)}
 	}
-	// Most nodes have room even if none of their DaemonSet pods has arrived.
-	if pods+len(r.daemons) < r.Cap && fits(&d.requests, &r.usable, &requested, &r.daemonTotal) {
+	if r.roomBesideAllDaemons(d, pods, &requested) {
 		return verdict{}
 	}
 
@@ -145,6 +144,11 @@ func (r *nodeRules) checkRoom(d *demand, nodeInfo fwk.NodeInfo, now time.Time) v
 		return verdict{}
 	}
 	return verdict{limit: refusal.Held, rules: r, until: until}
+}
+
+// roomBesideAllDaemons is true of most nodes: they have room even if none of their DaemonSet pods has arrived.
+func (r *nodeRules) roomBesideAllDaemons(d *demand, pods int, requested *resources) bool {
+	return pods+len(r.daemons) < r.Cap && fits(&d.requests, &r.usable, requested, &r.daemonTotal)
 }
 
 // daemonHolds sums up the holds for DaemonSet pods that stand against a pod. The first ends at until.

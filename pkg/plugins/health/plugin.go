@@ -91,6 +91,7 @@ func (pl *plugin) PreFilter(ctx context.Context, cs fwk.CycleState, pod *v1.Pod,
 	if v.anyFailing() {
 		pl.Order.Add(ctx, cs, pod, nodes, preference.Tier{
 			Name: failingTier, Reason: "node(s) are silent or reject pods, and another node does not", Level: preference.Failing, Excess: v.failingExcess,
+			Split: preference.SplitAmong(cs, v.failingNodes, v.failingExcess),
 		})
 	}
 	if v.mayOverload {

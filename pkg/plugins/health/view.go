@@ -11,6 +11,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/helper"
 
 	"evenkeel.dev/evenkeel/internal/placement/nodehealth"
+	"evenkeel.dev/evenkeel/internal/placement/nodeset"
 	"evenkeel.dev/evenkeel/internal/placement/workload"
 	"evenkeel.dev/evenkeel/internal/scheduler/upstream"
 )
@@ -144,6 +145,18 @@ func (m *monitor) refreshLoad(j *judge, node string) {
 }
 
 func (v *view) anyFailing() bool { return len(v.silent)+len(v.rejecting) > 0 }
+
+func (v *view) failingNodes(nodes *nodeset.List) nodeset.Set {
+	failing := nodeset.None(nodes.Len())
+	for _, marks := range []map[string]nodehealth.Mark{v.silent, v.rejecting} {
+		for name := range marks {
+			if position, ok := nodes.Position(name); ok {
+				failing.Put(position, true)
+			}
+		}
+	}
+	return failing
+}
 
 func (v *view) failingMark(node string) nodehealth.Mark {
 	if mark, ok := v.silent[node]; ok {

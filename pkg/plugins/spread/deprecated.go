@@ -109,3 +109,18 @@ func (m *Meter) Measure(pod *v1.Pod, args Args) ([]Skew, error) {
 	m.meter.DefaultSelector = m.DefaultSelector
 	return m.meter.Measure(pod, args.settings())
 }
+
+// PromiseFreshHints does nothing.
+//
+// Deprecated: Pods that are spread are no longer batched.
+func (pl *Plugin) PromiseFreshHints() {}
+
+// StaleHint is always false.
+//
+// Deprecated: Pods that are spread are no longer batched.
+func StaleHint(fwk.CycleState) bool { return false }
+
+// Constrained reports, after PreFilter, whether the pod has any constraint, its own or a default.
+//
+// Deprecated: It was exported for Evenkeel's own use.
+func Constrained(cs fwk.CycleState) bool { return skew.PlanOf(cs).Constrained() }

@@ -11,6 +11,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"evenkeel.dev/evenkeel/internal/placement/deadline"
+	"evenkeel.dev/evenkeel/internal/placement/nodeset"
 	"evenkeel.dev/evenkeel/internal/placement/skew"
 	"evenkeel.dev/evenkeel/internal/scheduler/nominated"
 	"evenkeel.dev/evenkeel/internal/scheduler/preference"
@@ -64,7 +65,7 @@ func (pl *Plugin) PreFilter(ctx context.Context, cs fwk.CycleState, pod *v1.Pod,
 	}
 	for _, p := range plan.Preferences() {
 		tier := tiers[p.Purpose]
-		tier.Detail, tier.Excess = p.TopologyKey, p.Excess
+		tier.Detail, tier.Excess, tier.Split = p.TopologyKey, p.Excess, p.Split
 		pl.order.Add(ctx, cs, pod, nodes, tier)
 	}
 	return nil, nil
@@ -73,7 +74,7 @@ func (pl *Plugin) PreFilter(ctx context.Context, cs fwk.CycleState, pod *v1.Pod,
 // plan counts the constraints on the cycle's snapshot, and stores the result in the cycle's state.
 func (pl *Plugin) plan(ctx context.Context, cs fwk.CycleState, pod *v1.Pod, constraints skew.Constraints, siblings skew.Siblings, nodes []fwk.NodeInfo) *skew.Plan {
 	plan := pl.planner.Plan(klog.FromContext(ctx), skew.Request{
-		Pod: pod, Constraints: constraints, Siblings: siblings, Nodes: nodes, Now: time.Now(),
+		Pod: pod, Constraints: constraints, Siblings: siblings, Nodes: nodes, List: nodeset.ListOf(cs), Now: time.Now(),
 		Enforce: pl.enforces(pod, constraints) && pl.order.Applies(cs, pod),
 		// A pod group's cycle assumes pods in the snapshot without changing generations.
 		Recount: cs.IsPodGroupSchedulingCycle(),

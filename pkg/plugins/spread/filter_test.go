@@ -150,15 +150,6 @@ func TestPackingLeavesTiesAlone(t *testing.T) {
 	}
 }
 
-func TestABatchThatBeganUnscoredFavoursNoNode(t *testing.T) {
-	w := newWorld(t, "")
-	w.addNodes(sk.Node("a", "A"), sk.Node("b", "B"))
-	pod := sk.Web(sk.Over(sk.ZoneKey, 5, sk.Soft))
-	scores := fwk.NodeScoreList{{}, {Name: "b"}}
-	require.NoError(t, w.plugin.NormalizeScore(w.ctx, w.begin(pod), pod, scores).AsError())
-	assert.Equal(t, fwk.NodeScoreList{{}, {Name: "b"}}, scores)
-}
-
 func TestNominatedPods(t *testing.T) {
 	for _, tc := range []struct {
 		name     string

@@ -126,27 +126,12 @@ func TestACordonRetriesUntilTheSnapshotShowsIt(t *testing.T) {
 	assert.Len(t, w.queue.activated, 2)
 }
 
-func TestSignatures(t *testing.T) {
-	w := newWorld(t, "")
-	sign := func(change func(*v1.Pod)) fwk.PodSignature {
-		pod := sk.Web(sk.Over(sk.ZoneKey, 1, sk.Soft))
-		change(pod)
-		return w.framework.SignPod(w.ctx, pod)
-	}
-	replica := sign(func(*v1.Pod) {})
-	require.NotEmpty(t, replica)
-	optOut := annotated(wellknown.SoftSpreadAnnotation, "Score")
-	assert.Empty(t, sign(optOut))
-	w.plugin.PromiseFreshHints()
-	assert.NotEmpty(t, sign(optOut))
-	assert.Equal(t, replica, sign(func(*v1.Pod) {}))
-	assert.Equal(t, replica, sign(func(pod *v1.Pod) { pod.Labels["index"] = "7" }))
-	for name, change := range map[string]func(*v1.Pod){
-		"namespace":  func(pod *v1.Pod) { pod.Namespace = "other" },
-		"revision":   func(pod *v1.Pod) { sk.OfRevision("new", pod) },
-		"constraint": func(pod *v1.Pod) { pod.Spec.TopologySpreadConstraints[0].MaxSkew = 2 },
-		"opt-out":    optOut,
+func TestOnlyPodsThatAreNotSpreadAreBatched(t *testing.T) {
+	for args, batchesPlainPods := range map[string]bool{
+		"": false, "{defaultingType: List}": true, "{defaultingType: List, replicaSpread: Apart}": false,
 	} {
-		assert.NotEqual(t, replica, sign(change), name)
+		w := newWorld(t, args)
+		assert.Equal(t, batchesPlainPods, w.framework.SignPod(w.ctx, sk.Web()) != nil, args)
+		assert.Empty(t, w.framework.SignPod(w.ctx, sk.Web(sk.Over(sk.ZoneKey, 1, sk.Soft))), args)
 	}
 }

@@ -9,7 +9,6 @@ package spread
 import (
 	"context"
 	"fmt"
-	"sync/atomic"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -64,8 +63,6 @@ type Plugin struct {
 	retries   *retries
 	timeouts  *timeouts
 	warnings  *autoscalerWarnings
-
-	staleHintsDropped atomic.Bool
 }
 
 // New is the plugin's factory.

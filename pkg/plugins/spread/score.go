@@ -2,7 +2,6 @@ package spread
 
 import (
 	"context"
-	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -31,8 +30,7 @@ func (pl *Plugin) PreScore(ctx context.Context, cs fwk.CycleState, pod *v1.Pod, 
 	return nil
 }
 
-// Score leaves the work to NormalizeScore. A batch keeps raw scores from one pod to the next and
-// recomputes only the chosen node's, while a placement changes the score of its whole domain.
+// Score leaves the work to NormalizeScore, since a pod's weight depends on the domains that all candidates span.
 func (pl *Plugin) Score(context.Context, fwk.CycleState, *v1.Pod, fwk.NodeInfo) (int64, *fwk.Status) {
 	return 0, nil
 }
@@ -45,11 +43,6 @@ func (pl *Plugin) NormalizeScore(_ context.Context, cs fwk.CycleState, _ *v1.Pod
 	plan, status := requirePlan(cs)
 	if status != nil {
 		return status
-	}
-	// If a Service appeared since the batch began, its candidates were not scored by this plugin and
-	// come without names. Scoring only the last chosen node would draw every pod to it.
-	if slices.ContainsFunc(scores, func(score fwk.NodeScore) bool { return score.Name == "" }) {
-		return nil
 	}
 	plan.Score(scores)
 	return nil

@@ -17,10 +17,10 @@ import (
 // that was paused, or a nomination that was dropped.
 const recheckAfter = 5 * time.Second
 
-// tiers has each Preference's place in the order. Those that only some replicas have are Transient.
+// tiers has each Preference's place in the order.
 var tiers = map[skew.Purpose]preference.Tier{
 	skew.ForTheRest: {
-		Name: "room for the other replicas", Level: preference.NoDeadEnd, Transient: true,
+		Name: "room for the other replicas", Level: preference.NoDeadEnd,
 		Reason: "node(s) would leave room for fewer of the workload's other replicas than another node",
 	},
 	skew.ForSoftSkew: {Name: skew.TierName, Level: preference.SoftSkew},
@@ -38,11 +38,11 @@ var tiers = map[skew.Purpose]preference.Tier{
 		Reason: "node(s) have a GPU or other accelerator that the pod does not use (replicaSpread)",
 	},
 	skew.ForNewNode: {
-		Name: "replicaSpread", Level: preference.ReplicaSpread, Transient: true,
+		Name: "replicaSpread", Level: preference.ReplicaSpread,
 		Reason: "node(s) already run a replica, and another node does not (replicaSpread)",
 	},
 	skew.ForNewZone: {
-		Name: "replicaSpread", Level: preference.ReplicaSpread, Transient: true,
+		Name: "replicaSpread", Level: preference.ReplicaSpread,
 		Reason: "node(s) would not give the replicas a second zone, and another node would (replicaSpread)",
 	},
 	skew.ForFewest: {
