@@ -40,6 +40,9 @@ var (
 //go:embed testdata
 var testdata embed.FS
 
+// The cluster of Interleaved has these. Its test case has the second number too.
+const deployments, daemonSets = 500, 20
+
 const (
 	algorithmMetric      = "scheduler_scheduling_algorithm_duration_seconds"
 	extensionPointMetric = "scheduler_framework_extension_point_duration_seconds"
@@ -68,7 +71,7 @@ func BenchmarkPerfScheduling(b *testing.B) {
 	stopSampling := samplePeakHeap()
 	perf.RunBenchmarkPerfScheduling(b, "testcase.yaml", string(under), plugins.Registry(),
 		perf.WithNodeUpdateFn(func(tCtx ktesting.TContext, sched *scheduler.Scheduler, _ *perf.Workload, _ *v1.NodeList) error {
-			if w.name == interleaved {
+			if w.testCaseName() == interleaved {
 				if err := writeInterleavedTemplate(tCtx); err != nil {
 					return err
 				}
@@ -132,7 +135,7 @@ func writeTestCase(b *testing.B, w workload, size string) {
 		require.GreaterOrEqual(b, i, 0, "there is no definition of %s", name)
 		return objects[i]
 	}
-	testCase := named(definitions, w.name)
+	testCase := named(definitions, w.testCaseName())
 	chosen := named(testCase["workloads"], size)
 	delete(chosen, "threshold")
 	chosen["labels"] = []byte(`["performance"]`)
@@ -151,7 +154,7 @@ func writeTestCase(b *testing.B, w workload, size string) {
 // writeInterleavedTemplate creates the ReplicaSets, without which the garbage collector would delete
 // their pods, and writes a pod template that takes them in turn. No ReplicaSet controller runs.
 func writeInterleavedTemplate(tCtx ktesting.TContext) error {
-	const deployments, uidLength = 500, 36
+	const uidLength = 36
 	var uids strings.Builder
 	for i := range deployments {
 		set := tc.ReplicaSet(fmt.Sprint("app-", i), 0, tc.Label(appsv1.DefaultDeploymentUniqueLabelKey, "first"))

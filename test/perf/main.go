@@ -1,11 +1,11 @@
 // Command perf compares Evenkeel with the stock scheduler on upstream's scheduler_perf. It runs this
 // package's test binary once for each workload and scheduler, so that no run inherits another's heap.
+// Started again with the same build, it goes on where it stopped.
 // `make bench` builds what it needs; docs/performance.md explains the output.
 package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -21,10 +21,12 @@ import (
 )
 
 type options struct {
-	bin, upstream, out  string
-	workloads, variants string
-	runs, referenceRuns int
-	quick, profile      bool
+	bin, upstream, out    string
+	workloads, variants   string
+	runs, referenceRuns   int
+	quick, profile, fresh bool
+	// build identifies the test binary, and so the plugins.
+	build string
 }
 
 func main() {
@@ -34,10 +36,11 @@ func main() {
 	flag.StringVar(&o.out, "out", "bin/perf/results", "directory for each run's log, data and profile")
 	flag.StringVar(&o.workloads, "workloads", "", "comma-separated workloads (default: all)")
 	flag.StringVar(&o.variants, "schedulers", "stock,stock-list,evenkeel,limit", "comma-separated schedulers")
-	flag.IntVar(&o.runs, "runs", 3, "runs of stock and evenkeel")
-	flag.IntVar(&o.referenceRuns, "reference-runs", 1, "runs of stock-list and limit, which no target depends on")
+	flag.IntVar(&o.runs, "runs", 3, "runs of stock, evenkeel and limit")
+	flag.IntVar(&o.referenceRuns, "reference-runs", 1, "runs of stock-list, which no target depends on")
 	flag.BoolVar(&o.quick, "quick", false, "one run of each workload's small size; the targets do not apply")
 	flag.BoolVar(&o.profile, "profile", false, "write a CPU profile of each run")
+	flag.BoolVar(&o.fresh, "fresh", false, "repeat the runs that -out already has for this build")
 	flag.Parse()
 	if o.quick {
 		o.runs = 1
@@ -75,6 +78,11 @@ func (o options) runAll(ctx context.Context) ([]result, error) {
 		}
 	}
 
+	var err error
+	if o.build, err = digest(filepath.Join(o.bin, "perf.test")); err != nil {
+		return nil, err
+	}
+
 	var results []result
 	var failures error
 	for _, w := range chosen {
@@ -105,7 +113,7 @@ func (o options) jobs(w workload, variants []string) []job {
 	var jobs []job
 	for round := 1; round <= o.runs; round++ {
 		for _, v := range w.variants {
-			if slices.Contains(variants, string(v)) && (v == stock || v == evenkeel || round <= o.referenceRuns) {
+			if slices.Contains(variants, string(v)) && (v != list || round <= o.referenceRuns) {
 				jobs = append(jobs, job{w, v, round})
 			}
 		}
@@ -123,6 +131,13 @@ func (o options) run(ctx context.Context, j job) (results []result, err error) {
 	if err != nil {
 		return nil, err
 	}
+	args := o.args(j)
+	// The directory of upstream's module and that of the results play no part in what is measured.
+	settings := o.build + " " + strings.Join(args, " ")
+	if results = finished(dir, settings); results != nil && !o.fresh {
+		fmt.Fprintf(os.Stderr, "%s is kept from an earlier start\n", name)
+		return results, nil
+	}
 	if err := errors.Join(os.RemoveAll(dir), os.MkdirAll(dir, 0o750)); err != nil {
 		return nil, err
 	}
@@ -139,16 +154,7 @@ func (o options) run(ctx context.Context, j job) (results []result, err error) {
 	}
 	defer func() { err = errors.Join(err, log.Close(), os.RemoveAll(scratch)) }()
 
-	size, benchmark := j.workload.size, "^BenchmarkPerfScheduling$"
-	if o.quick {
-		size = j.workload.quickSize
-	}
-	if j.workload.name == memory {
-		benchmark = "^BenchmarkMemory$"
-	}
-	cmd := exec.CommandContext(ctx, filepath.Join(bin, "perf.test"), "-test.run=^$", "-test.bench="+benchmark, "-test.benchtime=1x",
-		"-workload="+j.workload.name, "-size="+size, "-scheduler="+string(j.variant), "-rounds="+strconv.Itoa(o.runs),
-		"-upstream="+o.upstream, "-data-items-dir="+dir, "-perf-cpuprofile="+strconv.FormatBool(o.profile))
+	cmd := exec.CommandContext(ctx, filepath.Join(bin, "perf.test"), append(args, "-upstream="+o.upstream, "-data-items-dir="+dir)...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, log, log
 	cmd.Env = append(os.Environ(), "PATH="+bin+string(os.PathListSeparator)+os.Getenv("PATH"), "ARTIFACTS="+dir, "TMPDIR="+scratch)
 	// A process group of its own lets an interrupt end the run's etcd too.
@@ -159,16 +165,26 @@ func (o options) run(ctx context.Context, j job) (results []result, err error) {
 	if err := cmd.Run(); err != nil {
 		return nil, fmt.Errorf("%s failed, see %s: %w", name, log.Name(), err)
 	}
-	data, err := os.ReadFile(filepath.Join(dir, resultFile))
-	if err != nil {
-		return nil, err
-	}
-	if err := json.Unmarshal(data, &results); err != nil {
-		return nil, err
-	}
 	fmt.Fprintf(os.Stderr, "%s took %s\n", name, time.Since(start).Round(time.Second))
-	return results, nil
+	return finish(dir, settings, j.round)
 }
 
-// resultFile is where the test binary leaves its results, in its working directory.
-const resultFile = "result.json"
+// args returns the test binary's arguments that decide what a job measures.
+func (o options) args(j job) []string {
+	size := j.workload.size
+	if o.quick {
+		size = j.workload.quickSize
+	}
+	args := []string{
+		"-test.run=^$", "-test.benchtime=1x", "-workload=" + j.workload.name, "-size=" + size, "-scheduler=" + string(j.variant),
+		"-perf-cpuprofile=" + strconv.FormatBool(o.profile),
+	}
+	switch {
+	case j.workload.name == memory:
+		return append(args, "-test.bench=^BenchmarkMemory$", "-rounds="+strconv.Itoa(o.runs))
+	case j.workload.process:
+		return append(args, "-test.bench=^BenchmarkProcess$")
+	default:
+		return append(args, "-test.bench=^BenchmarkPerfScheduling$")
+	}
+}

@@ -2,10 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
-	"os/exec"
-	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -49,7 +45,7 @@ func BenchmarkMemory(b *testing.B) {
 	for round := range *roundsFlag {
 		for _, v := range []variant{stock, evenkeel} {
 			name := fmt.Sprintf("%s-%d", v, round)
-			stop := startBinary(b, v, c.Kubeconfig())
+			scheduler := startBinary(b, v, workload{}, c.Kubeconfig())
 			var arriving []*v1.Pod
 			for i := range burst {
 				app := tc.InApp(fmt.Sprint("app-", i%(pods/replicas)))
@@ -62,35 +58,12 @@ func BenchmarkMemory(b *testing.B) {
 			preemptor := c.CreatePods(tc.Pod(name, urgent, tc.SchedulerName(v1.DefaultSchedulerName), tc.Request(v1.ResourceCPU, "16")))[0]
 			c.WaitPod(preemptor, "is nominated", func(pod *v1.Pod) bool { return pod.Status.NominatedNodeName != "" })
 
-			results = append(results, result{Workload: memory, Variant: v, PeakRSSMiB: stop()})
+			results = append(results, result{Workload: memory, Variant: v, Round: round + 1, PeakRSSMiB: scheduler.peakRSS()})
+			scheduler.stop()
 			for _, pod := range append(arriving, preemptor) {
 				c.DeletePod(pod, 0)
 			}
 		}
 	}
 	writeResults(b, results...)
-}
-
-// startBinary returns a function that ends the scheduler and gives its peak RSS. It needs Linux.
-func startBinary(b *testing.B, v variant, kubeconfig string) (stop func() (mebibytes float64)) {
-	config := tc.ConfigHeader + fmt.Sprintf(
-		"clientConnection: {kubeconfig: %q, qps: 500, burst: 1000}\nleaderElection: {leaderElect: false}\nprofiles: [{}]\n", kubeconfig)
-	require.NoError(b, os.WriteFile("scheduler.yaml", []byte(config), 0o600))
-	binary := map[variant]string{stock: "kube-scheduler", evenkeel: "evenkeel-scheduler"}[v]
-	cmd := exec.CommandContext(b.Context(), binary, "--config=scheduler.yaml", "--secure-port=0")
-	cmd.Stderr = os.Stderr
-	require.NoError(b, cmd.Start())
-
-	return func() float64 {
-		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))
-		require.NoError(b, err)
-		_, peak, _ := strings.Cut(string(status), "VmHWM:")
-		var kibibytes float64
-		_, err = fmt.Sscan(peak, &kibibytes)
-		require.NoError(b, err)
-
-		require.NoError(b, cmd.Process.Signal(syscall.SIGKILL))
-		require.ErrorContains(b, cmd.Wait(), "killed")
-		return kibibytes / 1024
-	}
 }

@@ -60,9 +60,9 @@ func (o *observer) judge(b *testing.B, w workload, namespace string, r *result) 
 	require.NoError(b, err)
 	all, err := o.informers.Core().V1().Pods().Lister().List(labels.Everything())
 	require.NoError(b, err)
-	daemonSets := 0
-	if w.name == interleaved {
-		daemonSets = 20
+	held := 0
+	if w.testCaseName() == interleaved {
+		held = daemonSets
 	}
 	measured := slices.DeleteFunc(slices.Clone(all), func(pod *v1.Pod) bool { return pod.Namespace != namespace })
 	require.NotEmpty(b, measured)
@@ -97,7 +97,7 @@ func (o *observer) judge(b *testing.B, w workload, namespace string, r *result) 
 	require.Empty(b, errs)
 	onNode := podsByNode(all)
 	for _, node := range nodes {
-		assert.LessOrEqual(b, onNode[node.Name]+daemonSets, args.Cap(node), "the pods on %s, and the room held there", node.Name)
+		assert.LessOrEqual(b, onNode[node.Name]+held, args.Cap(node), "the pods on %s, and the room held there", node.Name)
 	}
 	share := math.Ceil(float64(len(measured)) / float64(len(nodes)))
 	assert.LessOrEqual(b, r.Fullest, 2*share+2, "pods are piled on a node")

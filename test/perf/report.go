@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -8,74 +10,86 @@ import (
 	"text/tabwriter"
 )
 
-// report prints the medians as one Markdown table. With judge it also holds them against the targets.
+// report prints the medians as a Markdown table, and then another that holds them against the targets.
+// Without judge that one has no verdicts.
 func report(out io.Writer, results []result, judge bool) error {
-	var rows strings.Builder
-	row := func(cells ...string) { rows.WriteString("| " + strings.Join(cells, "\t| ") + "\t|\n") }
-	header := []string{"Workload", "Scheduler", "Runs", "Pods/s", "× stock", "Total s", "Algorithm ms", "PostFilter ms", "Peak MiB", "Skew", "Fullest", "Target"}
-	row(header...)
-	row(slices.Repeat([]string{"---"}, len(header))...)
-
+	runsOf := func(workload string, v variant) []result {
+		return slices.DeleteFunc(slices.Clone(results), func(r result) bool { return r.Workload != workload || r.Variant != v })
+	}
+	medians := [][]string{{"Workload", "Scheduler", "Runs", "Pods/s", "× stock", "Total s", "Algorithm ms", "PostFilter ms", "CPU ms", "Peak MiB", "Skew", "Fullest"}}
+	targets := [][]string{{"Workload", "Measure", "Against", "Ratio", "Target", "Verdict"}}
 	for _, w := range workloads {
-		runsOf := func(v variant) []result {
-			return slices.DeleteFunc(slices.Clone(results), func(r result) bool { return r.Workload != w.name || r.Variant != v })
-		}
 		title := w.name
 		for _, v := range w.variants {
-			runs := runsOf(v)
+			runs := runsOf(w.name, v)
 			if len(runs) == 0 {
 				continue
 			}
 			cell := func(format string, of func(result) float64) string { return orBlank(format, median(figures(runs, of))) }
-			var verdicts []string
-			if v == evenkeel && judge {
-				for _, t := range w.targets {
-					verdicts = append(verdicts, t.verdict(ratios(runs, runsOf(stock), t.measure)))
-				}
-			}
-			row(title, string(v), fmt.Sprint(len(runs)),
+			medians = append(medians, []string{
+				title, string(v), fmt.Sprint(len(runs)),
 				cell("%.0f", throughput.of),
-				orBlank("%.2f", median(ratios(runs, runsOf(stock), throughput))),
+				orBlank("%.2f", median(ratios(runs, runsOf(w.name, stock), throughput))),
 				cell("%.1f", totalTime.of),
-				cell("%.2f", func(r result) float64 { return r.AlgorithmMS }),
+				cell("%.2f", algorithmTime.of),
 				cell("%.2f", postFilterTime.of),
+				cell("%.2f", cpuTime.of),
 				cell("%.0f", func(r result) float64 { return max(r.PeakHeapMiB, r.PeakRSSMiB) }),
 				cell("%.0f", func(r result) float64 { return r.Skew }),
 				cell("%.0f", func(r result) float64 { return r.Fullest }),
-				strings.Join(verdicts, "; "))
+			})
 			title = ""
 		}
+		if runs := runsOf(w.name, evenkeel); len(runs) > 0 {
+			for _, t := range w.targets {
+				got := ratios(runs, runsOf(cmp.Or(t.baseWorkload, w.name), t.base), t.measure)
+				targets = append(targets, append([]string{w.name, t.name, cmp.Or(t.baseWorkload, string(t.base))}, t.verdict(got, judge)...))
+			}
+		}
 	}
+	return errors.Join(writeTable(out, medians), writeTable(out, targets))
+}
 
+// writeTable takes the first row as the header.
+func writeTable(out io.Writer, rows [][]string) error {
+	var text strings.Builder
+	for _, cells := range slices.Insert(rows, 1, slices.Repeat([]string{"---"}, len(rows[0]))) {
+		text.WriteString("| " + strings.Join(cells, "\t| ") + "\t|\n")
+	}
 	table := tabwriter.NewWriter(out, 0, 0, 1, ' ', 0)
-	if _, err := io.WriteString(table, rows.String()); err != nil {
+	if _, err := io.WriteString(table, text.String()+"\n"); err != nil {
 		return err
 	}
 	return table.Flush()
 }
 
-func (t target) verdict(ratios []float64) string {
-	if len(ratios) == 0 {
-		return t.name + " not compared"
-	}
+// verdict returns the cells Ratio, Target and Verdict.
+func (t target) verdict(ratios []float64, judge bool) []string {
 	got := median(ratios)
-	relation, met := "≥", got >= t.ratio
+	wanted, met := fmt.Sprintf("≥ %.2f", t.ratio), got >= t.ratio
 	if t.ceiling {
-		relation, met = "≤", got <= t.ratio
+		wanted, met = fmt.Sprintf("≤ %.2f", t.ratio), got <= t.ratio
+	}
+	if len(ratios) == 0 {
+		return []string{"", wanted, "not compared"}
 	}
 	word := "MISSED"
-	if met {
+	if !judge {
+		word = "does not apply"
+	} else if met {
 		word = "met"
 	}
-	return fmt.Sprintf("%s: %s %.2f× (%.2f to %.2f), wanted %s %.2f×", word, t.name, got, slices.Min(ratios), slices.Max(ratios), relation, t.ratio)
+	return []string{fmt.Sprintf("%.2f (%.2f to %.2f)", got, slices.Min(ratios), slices.Max(ratios)), wanted, word}
 }
 
-// ratios compares each run with the stock run of its round.
-func ratios(runs, stockRuns []result, m measure) []float64 {
+// ratios compares each run with the base's run of its round.
+func ratios(runs, baseRuns []result, m measure) []float64 {
 	var all []float64
-	for i := range min(len(runs), len(stockRuns)) {
-		if figure, base := m.of(runs[i]), m.of(stockRuns[i]); figure > 0 && base > 0 {
-			all = append(all, figure/base)
+	for _, run := range runs {
+		for _, base := range baseRuns {
+			if base.Round == run.Round && m.of(run) > 0 && m.of(base) > 0 {
+				all = append(all, m.of(run)/m.of(base))
+			}
 		}
 	}
 	return all

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 )
@@ -19,6 +20,10 @@ const (
 // workload names a scheduler_perf test case, and says what Evenkeel has to reach on it.
 type workload struct {
 	name string
+	// testCase is the name of the test case, if that is not name.
+	testCase string
+	// process is set for a workload that runs the real binaries as processes, and is no test case.
+	process bool
 	// dir is the test case's directory in upstream's scheduler_perf. It is empty for our own.
 	dir string
 	// size and quickSize name workloads of the test case.
@@ -33,6 +38,14 @@ const (
 	interleaved = "Interleaved"
 	// memory is no scheduler_perf workload: that harness shares a process with the API server.
 	memory = "Memory"
+	// interleavedSmall is what Interleaved on the most nodes is compared with.
+	interleavedSmall = "Interleaved1500"
+
+	// These measure the CPU time of the scheduler's process, all on Interleaved's cluster.
+	interleavedCPU = "InterleavedCPU"
+	newShapes      = "NewShapes"
+	nodeChurn      = "NodeChurn"
+	neverFit       = "NeverFit"
 )
 
 // The caps leave room for two or three pods beside the 20 DaemonSets on half of the nodes.
@@ -46,28 +59,46 @@ var (
 	forSpread     = []variant{stock, evenkeel, limit}
 	forPlain      = []variant{stock, list, evenkeel, limit}
 	forPreemption = []variant{stock, list, evenkeel}
+	forProcess    = []variant{stock, evenkeel}
+
+	spreadTargets = []target{atLeast(throughput, 2.5), atLeast(throughput, 0.9).ofLimit()}
+	noMoreCPU     = []target{atMost(cpuTime, 1)}
 )
 
 var workloads = []workload{
 	{name: "TopologySpreading", dir: "topology_spreading", size: "5000Nodes_5000Pods", quickSize: "500Nodes",
-		variants: forSpread, targets: []target{atLeast(throughput, 2.5)}},
+		variants: forSpread, targets: spreadTargets},
 	{name: "PreferredTopologySpreading", dir: "topology_spreading", size: "5000Nodes_5000Pods", quickSize: "500Nodes",
-		variants: forSpread, targets: []target{atLeast(throughput, 2.5)}},
+		variants: forSpread, targets: spreadTargets},
 	{name: "DefaultTopologySpreading", dir: "topology_spreading", size: "5000Nodes_10000Pods", quickSize: "500Nodes",
-		variants: forSpread, targets: []target{atLeast(throughput, 2.5)}},
+		variants: forSpread, targets: spreadTargets},
 	{name: "SchedulingWithNodeInclusionPolicy", dir: "topology_spreading", size: "5000Nodes", quickSize: "500Nodes",
-		variants: forSpread, targets: []target{atLeast(throughput, 2.5)}},
+		variants: forSpread, targets: spreadTargets},
 	{name: "SchedulingBasic", dir: "misc", size: "5000Nodes_10000Pods", quickSize: "500Nodes",
 		variants: forPlain, targets: []target{atLeast(throughput, 1.35)}},
 	{name: "PreemptionAsync", dir: "default_preemption", size: "5000Nodes_AsyncPreemptionEnabled", quickSize: "500Nodes",
-		variants: forPreemption, targets: []target{atMost(postFilterTime, 1.0/3), atLeast(throughput, 1)}},
+		variants: forPreemption, targets: []target{atMost(postFilterTime, 0.2), atLeast(throughput, 1)}},
 	{name: "PreemptionBasic", dir: "default_preemption", size: "1000Nodes", quickSize: "1000Nodes",
 		variants: []variant{stock, evenkeel}, targets: []target{atMost(totalTime, 1)}},
 	{name: interleaved, size: "5000Nodes", quickSize: "500Nodes", densityArgs: interleavedDensity,
-		variants: forSpread, targets: []target{atLeast(throughput, 1.5)}},
+		variants: forSpread, targets: []target{atMost(algorithmTime, 0.1), atLeast(throughput, 1.5), atLeast(throughput, 0.85).ofLimit()}},
+	{name: interleavedSmall, testCase: interleaved, size: "1500Nodes", quickSize: "150Nodes", densityArgs: interleavedDensity,
+		variants: []variant{evenkeel}},
+	{name: "Interleaved15000", testCase: interleaved, size: "15000Nodes", quickSize: "1500Nodes_Quick", densityArgs: interleavedDensity,
+		variants: []variant{evenkeel}, targets: []target{atMost(algorithmTime, 2).ofWorkload(interleavedSmall)}},
+	{name: interleavedCPU, process: true, size: "5000Nodes_5000Pods", quickSize: "500Nodes_500Pods", densityArgs: interleavedDensity,
+		variants: forProcess},
+	{name: newShapes, process: true, size: "5000Nodes_1000Pods", quickSize: "500Nodes_200Pods", densityArgs: interleavedDensity,
+		variants: forProcess, targets: noMoreCPU},
+	{name: nodeChurn, process: true, size: "5000Nodes_1000Pods", quickSize: "500Nodes_200Pods", densityArgs: interleavedDensity,
+		variants: forProcess, targets: noMoreCPU},
+	{name: neverFit, process: true, size: "5000Nodes_500Pods", quickSize: "500Nodes_200Pods", densityArgs: interleavedDensity,
+		variants: forProcess, targets: noMoreCPU},
 	{name: memory, size: "5000Nodes_50000Pods", quickSize: "500Nodes_5000Pods",
 		variants: []variant{stock, evenkeel}, targets: []target{atMost(peakRSS, 1.15)}},
 }
+
+func (w workload) testCaseName() string { return cmp.Or(w.testCase, w.name) }
 
 func workloadNamed(name string) (workload, error) {
 	if i := slices.IndexFunc(workloads, func(w workload) bool { return w.name == name }); i >= 0 {
@@ -84,12 +115,15 @@ func workloadNamed(name string) (workload, error) {
 type result struct {
 	Workload string
 	Variant  variant
+	Round    int
 	// PodsPerSecond is scheduler_perf's average SchedulingThroughput.
 	PodsPerSecond float64
 	// Seconds is the time from the first measured pod's creation to the last one's binding.
 	Seconds      float64
 	AlgorithmMS  float64
 	PostFilterMS float64
+	// CPUMS is the CPU time of the scheduler's process for one pod.
+	CPUMS float64
 	// PeakHeapMiB is the largest live heap of the harness's process, API server included.
 	PeakHeapMiB float64
 	PeakRSSMiB  float64
@@ -106,17 +140,34 @@ type measure struct {
 var (
 	throughput     = measure{"throughput", func(r result) float64 { return r.PodsPerSecond }}
 	totalTime      = measure{"total time", func(r result) float64 { return r.Seconds }}
+	algorithmTime  = measure{"algorithm time", func(r result) float64 { return r.AlgorithmMS }}
+	cpuTime        = measure{"CPU time", func(r result) float64 { return r.CPUMS }}
 	postFilterTime = measure{"PostFilter time", func(r result) float64 { return r.PostFilterMS }}
 	peakRSS        = measure{"peak RSS", func(r result) float64 { return r.PeakRSSMiB }}
 )
 
-// target bounds the ratio of Evenkeel's figure to stock's.
+// target bounds the ratio of Evenkeel's figure to that of a base.
 type target struct {
 	measure
 	ratio   float64
 	ceiling bool
+	// baseWorkload is empty for the target's own workload.
+	base         variant
+	baseWorkload string
 }
 
-func atLeast(m measure, ratio float64) target { return target{m, ratio, false} }
+func atLeast(m measure, ratio float64) target { return target{measure: m, ratio: ratio, base: stock} }
 
-func atMost(m measure, ratio float64) target { return target{m, ratio, true} }
+func atMost(m measure, ratio float64) target {
+	return target{measure: m, ratio: ratio, ceiling: true, base: stock}
+}
+
+func (t target) ofLimit() target {
+	t.base = limit
+	return t
+}
+
+func (t target) ofWorkload(name string) target {
+	t.base, t.baseWorkload = evenkeel, name
+	return t
+}
