@@ -179,10 +179,12 @@ func (ix *index) find(node *v1.Node) *nodeEntry {
 	return ix.byName[node.Name]
 }
 
-// sameTopology reports whether two versions of a node have the same eligibility under every rule.
+// sameTopology reports whether two versions of a node have the same eligibility under every rule. One that
+// was deleted and made again under its name has another age.
 func sameTopology(a, b *v1.Node) bool {
 	sameTaint := func(x, y v1.Taint) bool { return x.MatchTaint(&y) && x.Value == y.Value }
 	return a.Spec.Unschedulable == b.Spec.Unschedulable &&
+		a.CreationTimestamp.Equal(&b.CreationTimestamp) &&
 		maps.Equal(a.Labels, b.Labels) &&
 		slices.EqualFunc(a.Spec.Taints, b.Spec.Taints, sameTaint)
 }

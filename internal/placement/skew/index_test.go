@@ -240,6 +240,22 @@ func TestIndexEqualsARecount(t *testing.T) {
 	assert.Greater(t, counted, int32(10_000), "the selectors must match pods")
 }
 
+func TestANodeThatIsMadeAgainUnderItsNameIsNew(t *testing.T) {
+	w, ix, now := newCluster(t), newIndex(), time.Now()
+	rule := domainRule{key: sk.ZoneKey, taints: taintsUnset, requirements: newNodeRequirements(w.logger, sk.Web(), resolver.Features, now)}
+	for _, tc := range []struct {
+		age  time.Duration
+		want eligibility
+	}{{time.Hour, down}, {0, justJoined}} {
+		node := sk.Node("a", "A", sk.Tainted(v1.TaintNodeNotReady))
+		node.CreationTimestamp = metav1.NewTime(now.Add(-tc.age))
+		w.addNodes(node)
+		ix.sync(w.nodes())
+		assert.Equal(t, []eligibility{tc.want}, ix.domainMap(rule).nodeEligibility)
+		require.NoError(t, w.cache.RemoveNode(w.logger, node))
+	}
+}
+
 func TestIndexStaysBoundedAsSelectorsComeAndGo(t *testing.T) {
 	w := newCluster(t)
 	w.addNodes(sk.Node("a", "A"), sk.Node("b", "B"))
