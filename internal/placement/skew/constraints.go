@@ -46,11 +46,6 @@ func (all Constraints) HasHard() bool {
 	return slices.ContainsFunc(all, func(c constraint) bool { return c.hard })
 }
 
-// HasSoft reports whether any of the constraints is ScheduleAnyway.
-func (all Constraints) HasSoft() bool {
-	return slices.ContainsFunc(all, func(c constraint) bool { return !c.hard })
-}
-
 // AreSystemDefaults reports whether the pod has no constraints but Kubernetes' own, which are only a score.
 func (all Constraints) AreSystemDefaults() bool { return len(all) > 0 && all[0].system }
 
