@@ -6,7 +6,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"maps"
 	"os"
 	"os/signal"
 	"slices"
@@ -27,8 +26,6 @@ import (
 
 	sk "evenkeel.dev/evenkeel/internal/placement/skew/skewtest"
 	"evenkeel.dev/evenkeel/internal/scheduler/fastpath"
-	"evenkeel.dev/evenkeel/internal/scheduler/preference"
-	"evenkeel.dev/evenkeel/internal/scheduler/refusal"
 )
 
 var seeds = flag.Int("seeds", 15, "clusters on which the fast path is compared with upstream's")
@@ -127,11 +124,7 @@ func (c *churn) schedule() error {
 	pod.Spec.SchedulerName = sk.Pick(c.Dice, "a", "a", "b")
 	state, got, failure := c.search(pod)
 	twin := &scoreSpy{Framework: c.Profiles[pod.Spec.SchedulerName+"-twin"]}
-	twinState := framework.NewCycleState()
-	want, wantFailure := c.stockSearch(c.ctx, twin, twinState, queued(pod))
-	if displacesByChance(state, twinState) || displacesByChance(twinState, state) {
-		return nil
-	}
+	want, wantFailure := c.stockSearch(c.ctx, twin, framework.NewCycleState(), queued(pod))
 	if failure != nil || wantFailure != nil {
 		return compareFailures(pod, failure, wantFailure)
 	}
@@ -169,16 +162,6 @@ func (c *churn) schedule() error {
 		c.add(assumed)
 	}
 	return nil
-}
-
-// displacesByChance reports whether one cycle displaces a placeholder and the other met a node that will soon have room,
-// which stops all evictions. Whether the order of preference meets that node depends on where its walk starts, on either path.
-func displacesByChance(one, other fwk.CycleState) bool {
-	_, displacing := preference.Displacing(one)
-	return displacing && slices.ContainsFunc(slices.Collect(maps.Values(preference.Refusals(other))), func(status *fwk.Status) bool {
-		kind := refusal.Of(status).Kind
-		return kind == refusal.Starting || kind == refusal.HeldForReplica
-	})
 }
 
 func compareFailures(pod *v1.Pod, got, want error) error {

@@ -21,6 +21,8 @@ import (
 	sk "evenkeel.dev/evenkeel/internal/placement/skew/skewtest"
 	"evenkeel.dev/evenkeel/internal/scheduler/pluginset"
 	"evenkeel.dev/evenkeel/internal/scheduler/preference"
+	"evenkeel.dev/evenkeel/internal/scheduler/upstream"
+	"evenkeel.dev/evenkeel/pkg/plugins/preemption"
 	"evenkeel.dev/evenkeel/pkg/wellknown"
 )
 
@@ -134,6 +136,40 @@ func TestAPodStillDisplacesAPlaceholder(t *testing.T) {
 	_, displacing := preference.Displacing(state)
 	assert.True(t, displacing)
 	assert.Equal(t, map[string]int{"refused": 1}, searches())
+}
+
+// The order of preference starts its walk at another node in each cycle, and so meets the throttled node only in some.
+func TestOnlyAThrottledNodeInABetterDomainSparesAPlaceholder(t *testing.T) {
+	other := func(name, cpu, node string) *st.PodWrapper {
+		return testPod(cpu).Name(name).UID(name).Label("app", name).Node(node)
+	}
+	for _, disabled := range []string{"", "{name: EvenkeelFastPath}"} {
+		// The first replica is in the zone of node-0 and node-3.
+		for _, tc := range []struct {
+			throttled, full string
+			displaces       bool
+		}{{"node-3", "node-2", true}, {"node-2", "node-3", false}} {
+			profile := "{schedulerName: test, pluginConfig: [{name: PodDensity, args: {maxStarting: 1}}], plugins: {multiPoint: {disabled: [" + disabled + "]}}}"
+			r := newRig(t, load(t, "profiles: ["+profile+"]"), Registry(), append(likeNodes(4),
+				testPod("1").Name("first").UID("first").Node("node-0").Obj(),
+				other("spare", "4", "node-1").Label(wellknown.PlaceholderLabel, "true").Priority(-1).Obj(),
+				other("large", "4", tc.full).Obj(),
+				other("starting", "1", tc.throttled).CreationTimestamp(metav1.Now()).Obj())...)
+			pod := testPod("1").Obj()
+			pod.Spec.TopologySpreadConstraints = []v1.TopologySpreadConstraint{sk.Over(sk.ZoneKey, 1, sk.Soft)}
+			for cycle := range 4 {
+				state, _, err := r.search(pod)
+				noFit, failed := errors.AsType[*framework.FitError](err)
+				require.Equal(t, tc.displaces, failed, "%s is throttled in cycle %d, disabled: %s", tc.throttled, cycle, disabled)
+				if failed {
+					preemptor := upstream.PluginsOf(r.Profiles["test"])[preemption.Name].(*preemption.Plugin)
+					decision, err := preemptor.Decide(r.ctx, state, pod, noFit.Diagnosis.NodeToStatus)
+					require.NoError(t, err)
+					assert.Equal(t, "node-1", decision.Node)
+				}
+			}
+		}
+	}
 }
 
 func TestANominationCountsBeforeTheAPIServerShowsIt(t *testing.T) {

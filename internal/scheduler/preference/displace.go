@@ -2,11 +2,13 @@ package preference
 
 import (
 	"context"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"evenkeel.dev/evenkeel/internal/placement/rank"
+	"evenkeel.dev/evenkeel/internal/scheduler/refusal"
 )
 
 // Displacer is a preemption plugin that evicts placeholders to keep the tiers up to SoftSkew.
@@ -35,7 +37,15 @@ func Displacing(cs fwk.CycleState) (limit rank.Excess, ok bool) {
 	return nil, false
 }
 
-// displace improves b to the best rank at which only placeholders are in the way.
+// EvictsForTier reports whether the cycle's evictions would only be for a better rank, since some node takes the pod
+// as it is. The order has then seen to it that no better node will soon have room.
+func EvictsForTier(cs fwk.CycleState) bool {
+	s := stateOf(cs)
+	return s != nil && s.search.fitsElsewhere.Load()
+}
+
+// displace improves b to the best rank at which only placeholders are in the way. Nobody is displaced while a
+// better node than b's only waits for pods to start, or for a replica.
 func (s *search) displace(ctx context.Context, dryRun fwk.CycleState, b *best) {
 	data, _ := dryRun.Read(displacerKey)
 	o, offered := data.(offer)
@@ -43,7 +53,23 @@ func (s *search) displace(ctx context.Context, dryRun fwk.CycleState, b *best) {
 	if !offered || b.excess[:len(promised)].None() {
 		return
 	}
+	s.fitsElsewhere.Store(true)
+	// b.refused has all the better nodes. Which of the others it has depends on where the walk began.
+	betterOneHas := func(kind refusal.Kind) bool {
+		return slices.ContainsFunc(b.refused, func(r refusedNode) bool {
+			order, _ := promised.compare(r.node.Node(), b.excess)
+			return order < 0 && refusal.Of(r.status).Kind == kind
+		})
+	}
+	if betterOneHas(refusal.Starting) {
+		return
+	}
+	held := betterOneHas(refusal.HeldForReplica)
 	for _, r := range b.refused {
+		// A pod that was nominated before a replica's hold began keeps its node.
+		if held && r.node.Node().Name != s.pod.Status.NominatedNodeName {
+			continue
+		}
 		order, decider := promised.compare(r.node.Node(), b.excess)
 		if order < 0 && promised[decider].Level != Failing && r.status.Code() == fwk.Unschedulable && o.displacer.CanDisplace(ctx, dryRun, s.pod, r.node) {
 			b.excess, b.displacing = promised.excess(r.node.Node()), true

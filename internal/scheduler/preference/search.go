@@ -51,6 +51,8 @@ type search struct {
 	run func() *best
 	// found is what run returned, once it has.
 	found atomic.Pointer[best]
+	// fitsElsewhere is set before the Displacer is first asked.
+	fitsElsewhere atomic.Bool
 	// narrowedTo is the best rank that Narrow found, if it was called.
 	narrowedTo rank.Excess
 

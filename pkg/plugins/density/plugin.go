@@ -29,6 +29,7 @@ import (
 
 	"evenkeel.dev/evenkeel/internal/placement/caps"
 	"evenkeel.dev/evenkeel/internal/scheduler/pluginset"
+	"evenkeel.dev/evenkeel/internal/scheduler/preference"
 	"evenkeel.dev/evenkeel/internal/scheduler/refusal"
 	"evenkeel.dev/evenkeel/internal/scheduler/shared"
 )
@@ -207,11 +208,12 @@ func (pl *plugin) Filter(_ context.Context, state fwk.CycleState, pod *v1.Pod, n
 	}
 	// Nobody is evicted for maxStarting: neither on another node while one with room only has to
 	// catch up, nor to bring this node's count down.
-	if s.evicting && s.throttled.Load() {
+	waits := s.evicting && !preference.EvictsForTier(state)
+	if waits && s.throttled.Load() {
 		return roomSoon.Status(fwk.UnschedulableAndUnresolvable)
 	}
 	// Nor is anybody evicted for a replica's hold. A pod that was nominated before it keeps its node.
-	if s.evicting && s.behindReplica.Load() && pod.Status.NominatedNodeName != nodeInfo.Node().Name {
+	if waits && s.behindReplica.Load() && pod.Status.NominatedNodeName != nodeInfo.Node().Name {
 		return roomHeld.Status(fwk.UnschedulableAndUnresolvable)
 	}
 	rules := pl.rulesFor(nodeInfo.Node())
