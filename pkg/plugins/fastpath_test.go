@@ -14,8 +14,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/component-base/metrics/testutil"
 	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/metrics"
 	st "k8s.io/kubernetes/pkg/scheduler/testing"
 
 	sk "evenkeel.dev/evenkeel/internal/placement/skew/skewtest"
@@ -170,6 +173,42 @@ func TestOnlyAThrottledNodeInABetterDomainSparesAPlaceholder(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestTheFastPathTimesFilterAndScore(t *testing.T) {
+	r, searches := newRig(t, load(t, "profiles: [{schedulerName: test}]"), Registry(), likeNodes(3)...), countSearches(t)
+	observed := func(point string) uint64 {
+		count, err := testutil.GetHistogramMetricCount(metrics.FrameworkExtensionPointDuration.WithLabelValues(point, "Success", "test"))
+		require.NoError(t, err)
+		return count
+	}
+	filters, scores := observed(metrics.Filter), observed(metrics.Score)
+	_, _, err := r.search(testPod("1").Obj())
+	require.NoError(t, err)
+	require.Equal(t, map[string]int{"fast": 1}, searches())
+	assert.Equal(t, filters+1, observed(metrics.Filter))
+	assert.Equal(t, scores+1, observed(metrics.Score))
+}
+
+func TestTheClusterMayEmptyAndFillAgain(t *testing.T) {
+	nodes := likeNodes(70)
+	r, pod := newRig(t, load(t, "profiles: [{schedulerName: test}]"), Registry(), nodes...), testPod("1").Obj()
+	pod.Spec.TopologySpreadConstraints = []v1.TopologySpreadConstraint{sk.Over(sk.HostKey, 1, sk.Soft)}
+	searches := countSearches(t)
+	for i, node := range nodes {
+		_, result, _ := r.search(pod)
+		require.Equal(t, len(nodes)-i, result.FeasibleNodes)
+		require.NoError(t, r.Cache.RemoveNode(logr.Discard(), node.(*v1.Node)))
+	}
+	require.NoError(t, r.Cache.UpdateSnapshot(logr.Discard(), r.snapshot))
+	_, err := r.SchedulePod(r.ctx, r.Profiles["test"], framework.NewCycleState(), queued(pod))
+	require.ErrorIs(t, err, scheduler.ErrNoNodesAvailable)
+	for i, node := range nodes {
+		r.Cache.AddNode(logr.Discard(), node.(*v1.Node))
+		_, result, _ := r.search(pod)
+		require.Equal(t, i+1, result.FeasibleNodes)
+	}
+	assert.Equal(t, map[string]int{"fast": 2 * len(nodes), "no_fit": 1}, searches())
 }
 
 func TestANominationCountsBeforeTheAPIServerShowsIt(t *testing.T) {

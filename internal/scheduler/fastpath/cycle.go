@@ -39,6 +39,7 @@ func (c *cycle) run() (result scheduler.ScheduleResult, why reason) {
 	if why = c.begin(); why != taken {
 		return result, why
 	}
+	start := time.Now()
 	if why = c.updateTable(); why != taken {
 		return result, why
 	}
@@ -47,7 +48,9 @@ func (c *cycle) run() (result scheduler.ScheduleResult, why reason) {
 		return result, why
 	}
 	candidates := preference.Narrow(c.state, feasible)
+	scoreStart := time.Now()
 	best, err := c.best(candidates)
+	scoring := time.Since(scoreStart)
 	if err != nil || best.Empty() {
 		return result, pluginError
 	}
@@ -60,6 +63,7 @@ func (c *cycle) run() (result scheduler.ScheduleResult, why reason) {
 		return result, refused
 	}
 	c.logLimit()
+	observe(c.framework.ProfileName(), time.Since(start)-scoring, scoring)
 	return scheduler.ScheduleResult{SuggestedHost: name, EvaluatedNodes: c.nodes.Len(), FeasibleNodes: candidates.Len()}, taken
 }
 

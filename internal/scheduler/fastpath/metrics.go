@@ -2,9 +2,12 @@ package fastpath
 
 import (
 	"sync"
+	"time"
 
 	"k8s.io/component-base/metrics"
 	"k8s.io/component-base/metrics/legacyregistry"
+	fwk "k8s.io/kube-scheduler/framework"
+	schedmetrics "k8s.io/kubernetes/pkg/scheduler/metrics"
 )
 
 // reason is why a pod takes upstream's path: one of these, or the name of a plugin whose answer is not understood.
@@ -47,4 +50,11 @@ func count(profile string, why reason) {
 		path = "fast"
 	}
 	searches.WithLabelValues(profile, path, string(why)).Inc()
+}
+
+// observe records the two extension points that upstream's search would have, and that dashboards expect of every pod.
+func observe(profile string, filtering, scoring time.Duration) {
+	durations, status := schedmetrics.FrameworkExtensionPointDuration, fwk.Success.String()
+	durations.WithLabelValues(schedmetrics.Filter, status, profile).Observe(filtering.Seconds())
+	durations.WithLabelValues(schedmetrics.Score, status, profile).Observe(scoring.Seconds())
 }
