@@ -30,6 +30,8 @@ type Ties struct {
 	byLabel map[string]map[string][]*v1.Node
 	// known lets equal pods share their Requirements.
 	known map[string]*Requirements
+	// plain are the latest Requirements that have only tolerations. Most pods share them, and need no key.
+	plain *Requirements
 }
 
 // Requirements are what limits a pod to some nodes. They outlast changes to the nodes.
@@ -85,6 +87,10 @@ func (t *Ties) RequirementsOf(pod *v1.Pod) *Requirements {
 		return alwaysTied
 	}
 	volumes := t.volumesOf(pod)
+	isPlain := len(volumes)+len(pod.Spec.NodeSelector) == 0 && (pod.Spec.Affinity == nil || pod.Spec.Affinity.NodeAffinity == nil)
+	if isPlain && t.plain != nil && slices.EqualFunc(t.plain.tolerations, pod.Spec.Tolerations, func(a, b v1.Toleration) bool { return a.MatchToleration(&b) }) {
+		return t.plain
+	}
 	key := requirementsKey(pod, volumes)
 	r := t.known[key]
 	if r == nil {
@@ -94,6 +100,9 @@ func (t *Ties) RequirementsOf(pod *v1.Pod) *Requirements {
 			r.reach.Add(volume)
 		}
 		t.known[key] = r
+	}
+	if isPlain {
+		t.plain = r
 	}
 	return r
 }

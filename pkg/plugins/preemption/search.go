@@ -11,6 +11,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"evenkeel.dev/evenkeel/internal/placement/harm"
+	"evenkeel.dev/evenkeel/internal/placement/nodeset"
 )
 
 // The limits of a search. They count work and not time, so that the outcome does not depend on the
@@ -100,18 +101,18 @@ func (a *attempt) newSearch(statuses fwk.NodeToStatusReader) (*search, error) {
 		return nil, err
 	}
 	s := &search{attempt: a, nodes: nodes, statuses: statuses, demand: newDemand(a.pod), hopeless: map[string]*fwk.Status{}, refusedBy: map[string]*fwk.Status{}}
-	summaries, bounds := a.cluster.index.nodes, a.cluster.bounds[:0]
+	summaries, resolvable := a.cluster.index.nodes, nodeset.None(len(nodes))
 	for i, sum := range summaries {
 		if status := statuses.Get(sum.name); status.Code() == fwk.Unschedulable {
 			s.demand.learn(status)
-			bounds = append(bounds, nodeBound{index: i})
+			resolvable.Put(i, true)
 		}
 	}
-	a.cluster.bounds, s.resolvable = bounds, len(bounds)
+	s.resolvable = resolvable.Len()
+	a.cluster.bounds = slices.Grow(a.cluster.bounds[:0], s.resolvable)
 
-	s.bounds = bounds[:0]
-	for i := range bounds {
-		index := bounds[i].index
+	s.bounds = a.cluster.bounds
+	for index := range resolvable.Positions() {
 		h := harm.None(summaries[index].name, a.skewAt(nodes[index].Node()))
 		if a.displacing && h.Skew.Compare(a.skewLimit) > 0 {
 			continue
