@@ -95,10 +95,22 @@ var benchCases = []struct {
 		return pod
 	}},
 	{"NewShapes", func(_ *rig, _, i int) *v1.Pod { return newShape(benchPod(i, i), i) }},
+	{"ShortRuns", func(_ *rig, _, i int) *v1.Pod {
+		pod := benchPod(i, i/12%benchDeployments)
+		pod.Spec.Containers[0].Resources.Requests = amounts("100m", fmt.Sprint(500<<20+i/12))
+		return pod
+	}},
+	{"Bare", func(_ *rig, _, i int) *v1.Pod {
+		pod := benchPod(i, 0)
+		pod.Spec.TopologySpreadConstraints, pod.OwnerReferences = nil, nil
+		return pod
+	}},
 	{"NodeChurn", func(r *rig, nodes, i int) *v1.Pod {
 		require.NoError(r.t, r.Cache.RemoveNode(logr.Discard(), benchNode(i)))
 		r.Cache.AddNode(logr.Discard(), benchNode(nodes+i))
-		return benchPod(i, i%benchDeployments)
+		pod := benchPod(i, i%benchDeployments)
+		pod.Spec.Containers[0].Image = pod.Labels["app"]
+		return pod
 	}},
 	{"NeverFit", func(_ *rig, _, i int) *v1.Pod {
 		pod := benchPod(i, i%benchDeployments)

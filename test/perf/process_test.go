@@ -13,8 +13,12 @@ import (
 	tc "evenkeel.dev/evenkeel/internal/testcluster"
 )
 
-// podsPerChurn is the number of pods for each node that NodeChurn replaces.
-const podsPerChurn = 2
+const (
+	// podsPerChurn is the number of pods for each node that NodeChurn replaces.
+	podsPerChurn = 2
+	// podsPerRun is about the fewest pods that earn their shape a table on 5,000 nodes.
+	podsPerRun = 12
+)
 
 // BenchmarkProcess runs one real binary on the cluster of Interleaved, and reads its CPU time for a pod.
 func BenchmarkProcess(b *testing.B) {
@@ -97,6 +101,11 @@ func measuredPod(w workload, i int, set *appsv1.ReplicaSet) *v1.Pod {
 			}}}
 		}
 		options = append(options, ownMemory, ownAffinity, tc.InApp(name))
+	case shortRuns:
+		options = append(options, tc.Request(v1.ResourceMemory, fmt.Sprint(500<<20+i/podsPerRun)))
+	case nodeChurn:
+		// A change in the number of nodes voids the scores of every image.
+		options = append(options, func(pod *v1.Pod) { pod.Spec.Containers[0].Image = set.Name })
 	case neverFit:
 		options = append(options, ownMemory, tc.Request(v1.ResourceCPU, "17"))
 	}

@@ -44,6 +44,7 @@ const (
 	// These measure the CPU time of the scheduler's process, all on Interleaved's cluster.
 	interleavedCPU = "InterleavedCPU"
 	newShapes      = "NewShapes"
+	shortRuns      = "ShortRuns"
 	nodeChurn      = "NodeChurn"
 	neverFit       = "NeverFit"
 )
@@ -89,6 +90,8 @@ var workloads = []workload{
 	{name: interleavedCPU, process: true, size: "5000Nodes_5000Pods", quickSize: "500Nodes_500Pods", densityArgs: interleavedDensity,
 		variants: forProcess},
 	{name: newShapes, process: true, size: "5000Nodes_1000Pods", quickSize: "500Nodes_200Pods", densityArgs: interleavedDensity,
+		variants: forProcess, targets: noMoreCPU},
+	{name: shortRuns, process: true, size: "5000Nodes_1000Pods", quickSize: "500Nodes_200Pods", densityArgs: interleavedDensity,
 		variants: forProcess, targets: noMoreCPU},
 	{name: nodeChurn, process: true, size: "5000Nodes_1000Pods", quickSize: "500Nodes_200Pods", densityArgs: interleavedDensity,
 		variants: forProcess, targets: noMoreCPU},
