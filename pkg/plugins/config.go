@@ -14,6 +14,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/apis/config/validation"
 	"k8s.io/utils/ptr"
 
+	"evenkeel.dev/evenkeel/internal/scheduler/fastpath"
 	"evenkeel.dev/evenkeel/internal/scheduler/upstream"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
 	"evenkeel.dev/evenkeel/pkg/plugins/health"
@@ -117,6 +118,8 @@ func validateArgs(cfg *config.KubeSchedulerConfiguration) field.ErrorList {
 				_, errs = spread.ParseArgs(plugin.Args, path)
 			case density.Name:
 				_, errs = density.ParseArgs(plugin.Args, path)
+			case fastpath.Name:
+				_, errs = fastpath.ParseArgs(plugin.Args, path)
 			case health.Name:
 				_, errs = health.ParseArgs(plugin.Args, path)
 			case preemption.Name:

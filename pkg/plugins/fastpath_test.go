@@ -53,6 +53,7 @@ func TestWhichPathAPodTakes(t *testing.T) {
 		&resourceapi.DeviceClass{ObjectMeta: metav1.ObjectMeta{Name: "gpu"}, Spec: resourceapi.DeviceClassSpec{ExtendedResourceName: new("example.com/gpu")}},
 		st.MakePod().Namespace("default").Name("shy").UID("shy").Node("node-0").PodAntiAffinityExists("loud", v1.LabelHostname, st.PodAntiAffinityWithPreferredReq).Obj(),
 	)
+	const least = "{name: PrioritySort}, {name: NodeResourcesFit}, {name: DefaultBinder}"
 	const extender = "\nextenders: [{urlPrefix: 'http://127.0.0.1:1', filterVerb: filter, ignorable: true, managedResources: [{name: example.com/seat, ignoredByScheduler: true}]}]"
 	for _, tc := range []struct {
 		name, profile, config string
@@ -61,6 +62,9 @@ func TestWhichPathAPodTakes(t *testing.T) {
 	}{
 		{name: "a plain pod", pod: testPod("1"), want: "fast"},
 		{name: "turned off", profile: "plugins: {multiPoint: {disabled: [{name: EvenkeelFastPath}]}}", pod: testPod("1")},
+		{name: "its own list", profile: "plugins: {multiPoint: {disabled: [{name: '*'}], enabled: [" + least + "]}}", pod: testPod("1")},
+		{name: "its own list, with batching", profile: "plugins: {multiPoint: {disabled: [{name: '*'}], enabled: [" + least + ", {name: EvenkeelBatching}]}}", pod: testPod("1"), want: "fast"},
+		{name: "turned off, with batching", profile: "plugins: {multiPoint: {disabled: [{name: EvenkeelFastPath}], enabled: [{name: EvenkeelBatching}]}}", pod: testPod("1")},
 		{name: "another build's plugin", profile: "plugins: {multiPoint: {enabled: [{name: Foreign}]}}", pod: testPod("1"), want: "Foreign"},
 		{name: "stock spread", profile: "plugins: {multiPoint: {disabled: [{name: TaintAwareSpread}]}}", pod: testPod("1"), want: "PodTopologySpread"},
 		{name: "tiers without their Filter", profile: "plugins: {filter: {disabled: [{name: TaintAwareSpread}]}}", pod: testPod("1"), want: "TaintAwareSpread"},

@@ -7,6 +7,7 @@ import (
 	configv1 "k8s.io/kube-scheduler/config/v1"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
+	"evenkeel.dev/evenkeel/internal/scheduler/fastpath"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
 	"evenkeel.dev/evenkeel/pkg/plugins/health"
 	"evenkeel.dev/evenkeel/pkg/plugins/spread"
@@ -20,7 +21,7 @@ func inheritArgs(profile *configv1.KubeSchedulerProfile, altersScoring bool) {
 		defaultArgs(profile, spread.Name, map[string]json.RawMessage{"defaultingType": []byte(`"List"`), "defaultConstraints": constraints})
 	}
 	if packs(stockArgs[configv1.NodeResourcesFitArgs](profile, names.NodeResourcesFit).ScoringStrategy) {
-		for _, plugin := range []string{spread.Name, density.Name} {
+		for _, plugin := range []string{spread.Name, density.Name, fastpath.Name} {
 			defaultArgs(profile, plugin, map[string]json.RawMessage{"packing": []byte("true")})
 		}
 		defaultArgs(profile, health.Name, map[string]json.RawMessage{"cpuPercent": []byte("0"), "memoryPercent": []byte("0")})

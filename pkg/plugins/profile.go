@@ -12,6 +12,7 @@ import (
 	"evenkeel.dev/evenkeel/internal/scheduler/fastpath"
 	"evenkeel.dev/evenkeel/internal/scheduler/pluginset"
 	"evenkeel.dev/evenkeel/internal/scheduler/upstream"
+	"evenkeel.dev/evenkeel/pkg/plugins/batching"
 	"evenkeel.dev/evenkeel/pkg/plugins/density"
 	"evenkeel.dev/evenkeel/pkg/plugins/nominees"
 	"evenkeel.dev/evenkeel/pkg/plugins/preemption"
@@ -35,6 +36,10 @@ func wire(profile *configv1.KubeSchedulerProfile) {
 		enableLast(multi, nominees.Name)
 	}
 	enableLast(multi, fastpath.Name)
+	// A profile that lists all its plugins, and batching among them, asks for the speed that the fast path now gives.
+	if has(multi.Enabled, batching.Name) && !has(multi.Enabled, fastpath.Name) && !has(multi.Disabled, fastpath.Name) {
+		multi.Enabled = append(multi.Enabled, configv1.Plugin{Name: fastpath.Name})
+	}
 	// Density filters last, so that its refusal means that nothing else is in the way, and its
 	// PostFilter runs only when preemption has not helped.
 	enableLast(multi, density.Name)

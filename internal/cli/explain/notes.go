@@ -88,7 +88,7 @@ func (r *Report) podNotes(pod *v1.Pod) (notes []string) {
 			at.UTC().Format(time.RFC3339), wellknown.HardSpreadTimeoutAnnotation))
 	}
 	if r.Verdict == Fits && r.NodeCount > sampledAbove && len(r.Feasible) > 1 {
-		notes = append(notes, "Every node was scored here. In a cluster of this size the scheduler scores a sample, so it may choose another of those that fit.")
+		notes = append(notes, "Every node was scored here. In a cluster of this size the scheduler scores a sample for a pod that does not take the fast path, and may then choose another node that fits.")
 	}
 	if r.Node == "" {
 		return notes

@@ -54,7 +54,7 @@ func (c *cycle) run() (result scheduler.ScheduleResult, why reason) {
 	if err != nil || best.Empty() {
 		return result, pluginError
 	}
-	position := best.Nth(rand.IntN(best.Len()))
+	position := c.breakTie(best)
 	name := c.nodes.Infos()[position].Node().Name
 	node, err := c.framework.SnapshotSharedLister().NodeInfos().Get(name)
 	if err != nil || !c.framework.RunFilterPluginsWithNominatedPods(c.ctx, c.state, c.pod, node).IsSuccess() {
@@ -65,6 +65,13 @@ func (c *cycle) run() (result scheduler.ScheduleResult, why reason) {
 	c.logLimit()
 	observe(c.framework.ProfileName(), time.Since(start)-scoring, scoring)
 	return scheduler.ScheduleResult{SuggestedHost: name, EvaluatedNodes: c.nodes.Len(), FeasibleNodes: candidates.Len()}, taken
+}
+
+func (c *cycle) breakTie(best nodeset.Set) (position int) {
+	if c.args.Packing {
+		return best.Nth(0)
+	}
+	return best.Nth(rand.IntN(best.Len()))
 }
 
 // begin runs PreFilter, unless it is plain before then that the pod takes upstream's path.
@@ -123,35 +130,13 @@ func (c *cycle) updateTable() reason {
 		return reason(name)
 	}
 	c.shape.spend(stale.Len(), sample)
-	if err := c.table.fill(c.nodes, now, stale, c.scores, c.asker()); err != nil {
-		c.shapes.tables.Remove(id)
+	rows, err := c.rowsOf(stale)
+	if err != nil {
 		return pluginError
 	}
+	c.table.fill(c.nodes, now, stale, rows, c.scores)
 	c.shapes.keep(id, c.table, c.nodes.Len())
 	return taken
-}
-
-// asker returns the function that puts a node to the real plugins.
-func (c *cycle) asker() func(fwk.NodeInfo) (row, error) {
-	state, enforces := c.byShapeOnly(c.state), c.filtersBy(c.state, Limits)
-	return func(node fwk.NodeInfo) (r row, err error) {
-		status := c.framework.RunFilterPlugins(c.ctx, state, c.pod, node)
-		if status.IsRejected() {
-			return r, nil
-		}
-		if !status.IsSuccess() {
-			return r, status.AsError()
-		}
-		if c.limiter != nil {
-			r.verdict = c.limiter.Judge(state, node)
-		}
-		if r.limited = enforces && r.verdict.Refused; r.limited {
-			return r, nil
-		}
-		r.fits = true
-		r.scores, status = c.framework.RunRawScorePlugins(c.ctx, state, c.pod, node)
-		return r, status.AsError()
-	}
 }
 
 // feasible returns the nodes that pass all filters but the tiers. The caller must not change the Set.

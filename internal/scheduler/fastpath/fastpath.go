@@ -5,7 +5,7 @@
 // coming, a table has what those plugins said of each node. One cycle goes like this:
 //
 //  1. PreFilter runs as ever.
-//  2. The table's rows for the nodes that have changed are filled again, by the real plugins (table.go).
+//  2. The table's rows for the nodes that have changed are filled again, by the real plugins (rows.go, table.go).
 //  3. Hard spread, nominated pods and the tiers narrow the nodes that fit, a Set at a time (cycle.go).
 //  4. The scores that depend on the other candidates are added, and one of the best nodes is drawn (score.go).
 //  5. All the real filters run on that node.
@@ -20,6 +20,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
@@ -30,19 +31,24 @@ import (
 	"evenkeel.dev/evenkeel/internal/scheduler/upstream"
 )
 
-// Name is that of a plugin that is only a switch: a profile has the fast path if it has the plugin.
+// Name is that of a plugin that is little more than a switch: a profile has the fast path if it has the plugin.
 const Name = "EvenkeelFastPath"
 
 // plugin also holds what only a factory can make.
 type plugin struct {
 	pluginset.Idle
+	args          Args
 	nominated     *nominated.Tracker
 	imageLocality fwk.ScorePlugin
 }
 
 // New is the plugin's factory.
-func New(ctx context.Context, _ runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
-	pl := &plugin{Idle: Name}
+func New(ctx context.Context, obj runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
+	args, errs := ParseArgs(obj, field.NewPath("args"))
+	if len(errs) > 0 {
+		return nil, errs.ToAggregate()
+	}
+	pl := &plugin{Idle: Name, args: args}
 	var err error
 	if pl.nominated, err = nominated.SharedTracker(ctx, handle); err != nil {
 		return nil, fmt.Errorf("watching nominated pods: %w", err)

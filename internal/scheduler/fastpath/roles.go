@@ -50,7 +50,7 @@ type Limiter interface {
 	fwk.FilterPlugin
 	// Stamp is called before the cycle's first Judge.
 	Stamp() Stamp
-	// Judge is Filter, with no effect on the cycle's state.
+	// Judge is Filter, with no effect on the cycle's state. Like Filter, it is called for many nodes at once.
 	Judge(fwk.CycleState, fwk.NodeInfo) Verdict
 }
 

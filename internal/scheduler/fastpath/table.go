@@ -3,8 +3,6 @@ package fastpath
 import (
 	"time"
 
-	fwk "k8s.io/kube-scheduler/framework"
-
 	"evenkeel.dev/evenkeel/internal/placement/deadline"
 	"evenkeel.dev/evenkeel/internal/placement/nodeset"
 )
@@ -25,13 +23,6 @@ type table struct {
 	byHolds  nodeset.Set
 	until    map[int]time.Time
 	firstEnd time.Time
-}
-
-// row is what the plugins say of one node. It has scores only if the node fits.
-type row struct {
-	fits, limited bool
-	verdict       Verdict
-	scores        []fwk.PluginScore
 }
 
 // stale returns the rows that may no longer be true.
@@ -55,8 +46,8 @@ func (t *table) stale(nodes *nodeset.List, now Stamp) nodeset.Set {
 
 func (t *table) anyEnded(now Stamp) bool { return !t.firstEnd.IsZero() && !now.Now.Before(t.firstEnd) }
 
-// fill replaces the stale rows. After an error the table is of no more use.
-func (t *table) fill(nodes *nodeset.List, now Stamp, stale nodeset.Set, scorers map[string]scorer, ask func(fwk.NodeInfo) (row, error)) error {
+// fill replaces the stale rows. rows has the new ones, in the order of the Set.
+func (t *table) fill(nodes *nodeset.List, now Stamp, stale nodeset.Set, rows []row, scorers map[string]scorer) {
 	size, anyEnded := nodes.Len(), t.anyEnded(now)
 	if t.version == 0 {
 		t.raw, t.until = map[string]nodeset.Groups{}, map[int]time.Time{}
@@ -67,11 +58,8 @@ func (t *table) fill(nodes *nodeset.List, now Stamp, stale nodeset.Set, scorers 
 		groups.Forget(stale, size)
 	}
 	for position := range stale.Positions() {
-		r, err := ask(nodes.Infos()[position])
-		if err != nil {
-			return err
-		}
-		t.put(position, r, scorers)
+		t.put(position, rows[0], scorers)
+		rows = rows[1:]
 	}
 	if anyEnded {
 		t.firstEnd = time.Time{}
@@ -84,7 +72,6 @@ func (t *table) fill(nodes *nodeset.List, now Stamp, stale nodeset.Set, scorers 
 		}
 	}
 	t.version, t.stamp = nodes.Version(), now
-	return nil
 }
 
 func (t *table) put(position int, r row, scorers map[string]scorer) {

@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
-	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	st "k8s.io/kubernetes/pkg/scheduler/testing"
 
@@ -31,10 +29,7 @@ func listOf(size int) *nodeset.List {
 func TestWhatMakesARowStale(t *testing.T) {
 	start := time.Unix(1000, 0)
 	nodes, rows, then := listOf(4), &table{}, Stamp{Now: start}
-	verdicts := map[string]Verdict{"1": {ByHolds: true}, "2": {Until: start.Add(time.Minute)}}
-	require.NoError(t, rows.fill(nodes, then, rows.stale(nodes, then), nil, func(node fwk.NodeInfo) (row, error) {
-		return row{verdict: verdicts[node.Node().Name]}, nil
-	}))
+	rows.fill(nodes, then, rows.stale(nodes, then), []row{{}, {verdict: Verdict{ByHolds: true}}, {verdict: Verdict{Until: start.Add(time.Minute)}}, {}}, nil)
 	staleAt := func(now Stamp) []int { return slices.Collect(rows.stale(nodes, now).Positions()) }
 	assert.Empty(t, staleAt(Stamp{Now: start.Add(time.Second)}))
 	assert.Equal(t, []int{1}, staleAt(Stamp{Holds: 1, Now: start}))
