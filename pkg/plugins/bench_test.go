@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config/latest"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
+	st "k8s.io/kubernetes/pkg/scheduler/testing"
 
 	sk "evenkeel.dev/evenkeel/internal/placement/skew/skewtest"
 )
@@ -56,7 +57,8 @@ func benchCluster(nodes int) (objects []runtime.Object) {
 		app := fmt.Sprint("app-", i)
 		objects = append(objects, &appsv1.ReplicaSet{ObjectMeta: benchMeta(app), Spec: appsv1.ReplicaSetSpec{Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": app}}}})
 	}
-	return objects
+	return append(objects, st.MakePersistentVolume().Name("shared").Obj(),
+		st.MakePersistentVolumeClaim().Namespace("default").Name("shared").VolumeName("shared").Annotation("pv.kubernetes.io/bind-completed", "yes").Obj())
 }
 
 func benchPod(i, deployment int) *v1.Pod {
@@ -100,9 +102,9 @@ var benchCases = []struct {
 		pod.Spec.Containers[0].Resources.Requests = amounts("100m", fmt.Sprint(500<<20+i/12))
 		return pod
 	}},
-	{"Bare", func(_ *rig, _, i int) *v1.Pod {
+	{"SharedClaim", func(_ *rig, _, i int) *v1.Pod {
 		pod := benchPod(i, 0)
-		pod.Spec.TopologySpreadConstraints, pod.OwnerReferences = nil, nil
+		pod.Spec.TopologySpreadConstraints, pod.OwnerReferences, pod.Spec.Volumes = nil, nil, st.MakePod().PVC("shared").Spec.Volumes
 		return pod
 	}},
 	{"NodeChurn", func(r *rig, nodes, i int) *v1.Pod {

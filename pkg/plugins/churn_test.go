@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
+	volumehelpers "k8s.io/component-helpers/storage/volume"
 	st "k8s.io/kubernetes/pkg/scheduler/testing"
 
 	"evenkeel.dev/evenkeel/internal/placement/nodehealth"
@@ -139,12 +140,27 @@ func (c *churn) variations() []func(*v1.Pod) {
 		func(p *v1.Pod) {
 			p.Spec.Volumes = []v1.Volume{{VolumeSource: v1.VolumeSource{Image: &v1.ImageVolumeSource{Reference: "db"}}}}
 		},
+		c.mountShared,
 		func(p *v1.Pod) { p.Annotations = map[string]string{wellknown.SoftSpreadAnnotation: "Score"} },
 		func(p *v1.Pod) {
 			kind := sk.Pick(c.Dice, st.PodAntiAffinityWithRequiredReq, st.PodAntiAffinityWithPreferredReq)
 			p.Spec.Affinity = st.MakePod().PodAntiAffinityIn("track", v1.LabelHostname, []string{"canary"}, kind).Spec.Affinity
 		},
 	}
+}
+
+// mountShared gives the pod a volume without node affinity. The label on half of them has VolumeZone refuse most nodes.
+func (c *churn) mountShared(pod *v1.Pod) {
+	name := c.name("shared")
+	volume := st.MakePersistentVolume().Name(name).Obj()
+	if c.OneIn(2) {
+		volume.Labels = map[string]string{sk.ZoneKey: "A"}
+	}
+	claim := &v1.PersistentVolumeClaim{ObjectMeta: c.meta(name), Spec: v1.PersistentVolumeClaimSpec{VolumeName: name}}
+	claim.Annotations = map[string]string{volumehelpers.AnnBindCompleted: "yes"}
+	c.store(volume)
+	c.store(claim)
+	pod.Spec.Volumes = st.MakePod().PVC(name).Spec.Volumes
 }
 
 func ownedBy(kind, name string) []metav1.OwnerReference {
@@ -170,6 +186,10 @@ func (c *churn) newTemplate() *v1.Pod {
 	}
 	for range sk.Pick(c.Dice, 0, 1, 1, 1, 2) {
 		sk.Pick(c.Dice, c.variations()...)(pod)
+	}
+	// Only a pod that is not spread can take the fast path with a volume, and few are not.
+	if len(pod.OwnerReferences)+len(pod.Spec.TopologySpreadConstraints) == 0 && c.OneIn(2) {
+		c.mountShared(pod)
 	}
 	return pod
 }

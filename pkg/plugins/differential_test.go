@@ -40,7 +40,7 @@ func TestTheFastPathChoosesAsUpstreamWould(t *testing.T) {
 	paths := searches()
 	t.Log(paths)
 	assert.Greater(t, paths["fast"], *seeds*podsPerCluster*2/5)
-	for _, reason := range []string{"rare_shape", "no_fit", "InterPodAffinity"} {
+	for _, reason := range []string{"rare_shape", "no_fit", "InterPodAffinity", "volumes", "refused"} {
 		assert.Positive(t, paths[reason], reason)
 	}
 }
@@ -131,7 +131,9 @@ func (c *churn) schedule() error {
 
 	// Upstream's search scores a sample in a profile that has the default percentage.
 	if got.EvaluatedNodes == len(c.nodes) && (got.FeasibleNodes != 100 || want.FeasibleNodes <= 100) {
-		if got.FeasibleNodes != want.FeasibleNodes {
+		// The volume filters run on the winner alone, so the candidates include nodes that they would refuse.
+		hasClaim := len(pod.Spec.Volumes) > 0 && pod.Spec.Volumes[0].PersistentVolumeClaim != nil
+		if got.FeasibleNodes < want.FeasibleNodes || got.FeasibleNodes > want.FeasibleNodes && !hasClaim {
 			return fmt.Errorf("%s has %d candidates, and upstream finds %d", pod.Name, got.FeasibleNodes, want.FeasibleNodes)
 		}
 		scoresOf := func(name string) fwk.NodePluginScores {

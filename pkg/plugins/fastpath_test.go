@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -42,6 +43,12 @@ func testPod(cpu string) *st.PodWrapper {
 	return st.MakePod().Namespace("default").Name("web").UID("web").Label("app", "web").SchedulerName("test").Req(map[v1.ResourceName]string{v1.ResourceCPU: cpu})
 }
 
+func preferring(pod *st.PodWrapper, zone string) *st.PodWrapper {
+	term := v1.NodeSelectorTerm{MatchExpressions: []v1.NodeSelectorRequirement{{Key: sk.ZoneKey, Operator: v1.NodeSelectorOpIn, Values: []string{zone}}}}
+	pod.Spec.Affinity = &v1.Affinity{NodeAffinity: &v1.NodeAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []v1.PreferredSchedulingTerm{{Weight: 1, Preference: term}}}}
+	return pod
+}
+
 func TestWhichPathAPodTakes(t *testing.T) {
 	registry := Registry()
 	registry["Foreign"] = func(context.Context, runtime.Object, fwk.Handle) (fwk.Plugin, error) {
@@ -50,6 +57,10 @@ func TestWhichPathAPodTakes(t *testing.T) {
 	objects := append(likeNodes(3),
 		st.MakePersistentVolume().Name("data").Obj(),
 		st.MakePersistentVolumeClaim().Namespace("default").Name("data").VolumeName("data").Annotation("pv.kubernetes.io/bind-completed", "yes").Obj(),
+		st.MakePersistentVolume().Name("zonal").NodeAffinityIn(sk.ZoneKey, []string{"zone-1"}).Obj(),
+		st.MakePersistentVolumeClaim().Namespace("default").Name("zonal").VolumeName("zonal").Annotation("pv.kubernetes.io/bind-completed", "yes").Obj(),
+		&storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: "late"}, Provisioner: "example.com", VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer)},
+		st.MakePersistentVolumeClaim().Namespace("default").Name("unbound").StorageClassName(new("late")).Obj(),
 		&resourceapi.DeviceClass{ObjectMeta: metav1.ObjectMeta{Name: "gpu"}, Spec: resourceapi.DeviceClassSpec{ExtendedResourceName: new("example.com/gpu")}},
 		st.MakePod().Namespace("default").Name("shy").UID("shy").Node("node-0").PodAntiAffinityExists("loud", v1.LabelHostname, st.PodAntiAffinityWithPreferredReq).Obj(),
 	)
@@ -69,7 +80,11 @@ func TestWhichPathAPodTakes(t *testing.T) {
 		{name: "stock spread", profile: "plugins: {multiPoint: {disabled: [{name: TaintAwareSpread}]}}", pod: testPod("1"), want: "PodTopologySpread"},
 		{name: "tiers without their Filter", profile: "plugins: {filter: {disabled: [{name: TaintAwareSpread}]}}", pod: testPod("1"), want: "TaintAwareSpread"},
 		{name: "an extender that has no interest", config: extender, pod: testPod("1"), want: "fast"},
-		{name: "a volume", pod: testPod("1").PVC("data"), want: "NodeVolumeLimits"},
+		{name: "a volume that every node can reach", pod: testPod("1").PVC("data"), want: "fast"},
+		{name: "that volume, and spread", pod: testPod("1").PVC("data").SpreadConstraint(1, sk.ZoneKey, sk.Soft, st.MakeLabelSelector().Exists("app").Obj(), nil, nil, nil, nil), want: "volumes"},
+		{name: "that volume, and a preference", pod: preferring(testPod("1").PVC("data"), "zone-1"), want: "volumes"},
+		{name: "a volume in one zone", pod: testPod("1").PVC("zonal"), want: "volumes"},
+		{name: "a claim without a volume", pod: testPod("1").PVC("unbound"), want: "volumes"},
 		{name: "a device class", pod: testPod("1").Req(map[v1.ResourceName]string{"example.com/gpu": "1"}), want: "DynamicResources"},
 		{name: "its own anti-affinity", pod: testPod("1").PodAntiAffinityExists("app", v1.LabelHostname, st.PodAntiAffinityWithRequiredReq), want: "InterPodAffinity"},
 		{name: "another pod's preference", pod: testPod("1").Label("loud", ""), want: "InterPodAffinity"},

@@ -28,13 +28,13 @@ func roles() map[string]fastpath.Role {
 		names.ImageLocality:                   {Score: fastpath.ByImages},
 		density.Name:                          {Filter: fastpath.Limits, Score: fastpath.Summed},
 		spread.Name:                           {Filter: fastpath.Spread, Score: fastpath.BySpread},
+		names.VolumeBinding:                   {Filter: fastpath.ByVolumes, Score: fastpath.ZeroIfBound},
+		names.VolumeRestrictions:              {Filter: fastpath.ByVolumes},
+		names.VolumeZone:                      {Filter: fastpath.ByVolumes},
+		names.NodeVolumeLimits:                {Filter: fastpath.ByVolumes},
 
 		// The fast path takes only the pods that these have nothing to say about.
-		names.VolumeBinding:        {Score: fastpath.ZeroIfUnfiltered},
 		names.DynamicResources:     {Score: fastpath.ZeroIfUnfiltered},
-		names.VolumeRestrictions:   {},
-		names.VolumeZone:           {},
-		names.NodeVolumeLimits:     {},
 		names.InterPodAffinity:     {},
 		names.NodeDeclaredFeatures: {},
 		nominees.Name:              {},

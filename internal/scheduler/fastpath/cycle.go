@@ -47,6 +47,9 @@ func (c *cycle) run() (result scheduler.ScheduleResult, why reason) {
 	if why != taken {
 		return result, why
 	}
+	if c.filtersBy(c.state, ByVolumes) && c.scoresDependOn(feasible) {
+		return result, hasVolumes
+	}
 	candidates := preference.Narrow(c.state, feasible)
 	scoreStart := time.Now()
 	best, err := c.best(candidates)
@@ -58,7 +61,7 @@ func (c *cycle) run() (result scheduler.ScheduleResult, why reason) {
 	name := c.nodes.Infos()[position].Node().Name
 	node, err := c.framework.SnapshotSharedLister().NodeInfos().Get(name)
 	if err != nil || !c.framework.RunFilterPluginsWithNominatedPods(c.ctx, c.state, c.pod, node).IsSuccess() {
-		// As a rule the pod is to displace a placeholder. In case the row is wrong, it has ended long ago.
+		// As a rule the pod is to displace a placeholder, or the node has too many volumes. In case the row is wrong, it has ended long ago.
 		c.table.endAt(position, time.Unix(0, 0))
 		return result, refused
 	}
@@ -103,6 +106,9 @@ func (c *cycle) begin() reason {
 	}
 	if name := c.filterOf(c.state, unknownFilter); name != "" {
 		return reason(name)
+	}
+	if c.filtersBy(c.state, ByVolumes) && !c.mayDeferVolumes() {
+		return hasVolumes
 	}
 	return taken
 }

@@ -40,6 +40,7 @@ type plugin struct {
 	args          Args
 	nominated     *nominated.Tracker
 	imageLocality fwk.ScorePlugin
+	storage       storage
 }
 
 // New is the plugin's factory.
@@ -48,7 +49,8 @@ func New(ctx context.Context, obj runtime.Object, handle fwk.Handle) (fwk.Plugin
 	if len(errs) > 0 {
 		return nil, errs.ToAggregate()
 	}
-	pl := &plugin{Idle: Name, args: args}
+	core := handle.SharedInformerFactory().Core().V1()
+	pl := &plugin{Idle: Name, args: args, storage: storage{core.PersistentVolumeClaims().Lister(), core.PersistentVolumes().Lister()}}
 	var err error
 	if pl.nominated, err = nominated.SharedTracker(ctx, handle); err != nil {
 		return nil, fmt.Errorf("watching nominated pods: %w", err)

@@ -23,6 +23,7 @@ const (
 	isNominated     reason = "nominated"
 	manyNominations reason = "many_nominations"
 	namesNodes      reason = "named_nodes"
+	hasVolumes      reason = "volumes"
 	inPodGroup      reason = "pod_group"
 	hasExtender     reason = "extender"
 	logsEachNode    reason = "verbosity"

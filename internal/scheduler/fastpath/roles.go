@@ -26,6 +26,8 @@ const (
 	Tiers
 	// Spread applies the hard constraints of the cycle's skew.Plan, and the order of preference.
 	Spread
+	// ByVolumes depends on the pod's volumes. No table keeps it: see claims.go.
+	ByVolumes
 )
 
 // ScoreRole says what a plugin's Score depends on.
@@ -43,6 +45,8 @@ const (
 	BySpread
 	// ZeroIfUnfiltered is 0 on every node if the plugin's PreFilter skipped the pod.
 	ZeroIfUnfiltered
+	// ZeroIfBound is 0 on every node if all the pod's claims are bound, as they are on the fast path.
+	ZeroIfBound
 )
 
 // Limiter is a plugin whose verdict on a node can change while the node does not.

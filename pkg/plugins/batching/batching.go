@@ -1,5 +1,5 @@
 // Package batching keeps the plugin name EvenkeelBatching valid in configurations. The plugin does
-// nothing, and no profile gets it unasked: the fast path serves the pods that it once let share a batch.
+// nothing, and no profile gets it unasked: a profile that enables it gets the fast path.
 package batching
 
 import (
