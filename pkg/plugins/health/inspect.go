@@ -45,7 +45,7 @@ func (pl *plugin) Inspect(pod *v1.Pod, node *v1.Node, tier string) nodehealth.Ma
 	if tier != overloadedTier || v.overloadExcess(node) == 0 {
 		return nodehealth.Mark{}
 	}
-	l := v.loads[node.Name]
+	l := v.loads.byNode[node.Name]
 	if l.crowded && v.avoidsCrowded {
 		return nodehealth.Mark{State: nodehealth.Overloaded, Evidence: fmt.Sprintf("it has taken %d or more pods of unknown usage since its sample", maxUnmeasured)}
 	}

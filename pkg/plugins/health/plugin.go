@@ -97,6 +97,7 @@ func (pl *plugin) PreFilter(ctx context.Context, cs fwk.CycleState, pod *v1.Pod,
 	if v.mayOverload {
 		pl.Order.Add(ctx, cs, pod, nodes, preference.Tier{
 			Name: overloadedTier, Reason: "node(s) would be overloaded, and another node would not", Level: preference.Overloaded, Excess: v.overloadExcess,
+			Split: preference.SplitAmong(cs, v.tightNodes, v.overloadExcess),
 		})
 	}
 	return nil, nil

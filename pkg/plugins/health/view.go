@@ -46,7 +46,7 @@ type view struct {
 
 	// mayOverload is true if some node has an overloadExcess.
 	mayOverload     bool
-	loads           map[string]*nodeLoad
+	loads           loads
 	limits          nodehealth.Limits
 	snapshot        fwk.SharedLister
 	usage, requests nodehealth.Amounts
@@ -77,7 +77,7 @@ func (m *monitor) viewFor(j *judge, pod *v1.Pod, snapshot fwk.SharedLister) *vie
 		m.judgeSamples()
 	}
 	m.refreshLoads(j)
-	v.loads, v.limits, v.snapshot, v.requests = j.loads.byNode, j.args.limits(), snapshot, nodehealth.RequestsOf(pod)
+	v.loads, v.limits, v.snapshot, v.requests = j.loads, j.args.limits(), snapshot, nodehealth.RequestsOf(pod)
 	v.usage = v.requests
 	if usage := m.estimateOf(workload.Known{}.Of(pod)); usage != nil {
 		v.usage, v.measured = *usage, true
@@ -172,10 +172,23 @@ func (v *view) failingExcess(node *v1.Node) int {
 	return 0
 }
 
+// tightNodes has all the nodes with an overloadExcess, and few others. It spares the rest a lookup by name.
+func (v *view) tightNodes(nodes *nodeset.List) nodeset.Set {
+	tight := nodeset.None(nodes.Len())
+	for _, l := range v.loads.all {
+		if l.crowded || !v.usage.Within(l.headroom) {
+			if position, ok := nodes.Position(l.node); ok {
+				tight.Put(position, true)
+			}
+		}
+	}
+	return tight
+}
+
 // overloadExcess has no degrees. Among overloaded nodes the scores decide, as they do without the plugin, so the
 // least busy one does not get every pod.
 func (v *view) overloadExcess(node *v1.Node) int {
-	if l := v.loads[node.Name]; l != nil && v.overloads(l) {
+	if l := v.loads.byNode[node.Name]; l != nil && v.overloads(l) {
 		return 1
 	}
 	return 0
