@@ -163,6 +163,13 @@ func TestChartDefaultsDoNotOverruleTheProfile(t *testing.T) {
 	}
 }
 
+func TestChartCanTurnTheFastPathOff(t *testing.T) {
+	for values, want := range map[string]bool{"": true, "profile: {plugins: {multiPoint: {disabled: [{name: EvenkeelFastPath}]}}}": false} {
+		enabled := chartConfig(t, chartRender(t, values)).Profiles[0].Plugins.MultiPoint.Enabled
+		assert.Equal(t, want, slices.ContainsFunc(enabled, func(p config.Plugin) bool { return p.Name == "EvenkeelFastPath" }), values)
+	}
+}
+
 // TestChartRendersWithTheReleasedValues does as `helm upgrade --reuse-values`, which puts the old chart's
 // values in the place of values.yaml. So every value that was added since is missing.
 func TestChartRendersWithTheReleasedValues(t *testing.T) {
