@@ -57,8 +57,7 @@ func benchCluster(nodes int) (objects []runtime.Object) {
 		app := fmt.Sprint("app-", i)
 		objects = append(objects, &appsv1.ReplicaSet{ObjectMeta: benchMeta(app), Spec: appsv1.ReplicaSetSpec{Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": app}}}})
 	}
-	return append(objects, st.MakePersistentVolume().Name("shared").Obj(),
-		st.MakePersistentVolumeClaim().Namespace("default").Name("shared").VolumeName("shared").Annotation("pv.kubernetes.io/bind-completed", "yes").Obj())
+	return append(objects, st.MakePersistentVolume().Name("shared").Obj(), boundClaim("shared"))
 }
 
 func benchPod(i, deployment int) *v1.Pod {

@@ -17,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
-	volumehelpers "k8s.io/component-helpers/storage/volume"
 	st "k8s.io/kubernetes/pkg/scheduler/testing"
 
 	"evenkeel.dev/evenkeel/internal/placement/nodehealth"
@@ -156,10 +155,8 @@ func (c *churn) mountShared(pod *v1.Pod) {
 	if c.OneIn(2) {
 		volume.Labels = map[string]string{sk.ZoneKey: "A"}
 	}
-	claim := &v1.PersistentVolumeClaim{ObjectMeta: c.meta(name), Spec: v1.PersistentVolumeClaimSpec{VolumeName: name}}
-	claim.Annotations = map[string]string{volumehelpers.AnnBindCompleted: "yes"}
 	c.store(volume)
-	c.store(claim)
+	c.store(boundClaim(name))
 	pod.Spec.Volumes = st.MakePod().PVC(name).Spec.Volumes
 }
 

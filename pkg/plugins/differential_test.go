@@ -40,7 +40,7 @@ func TestTheFastPathChoosesAsUpstreamWould(t *testing.T) {
 	paths := searches()
 	t.Log(paths)
 	assert.Greater(t, paths["fast"], *seeds*podsPerCluster*2/5)
-	for _, reason := range []string{"rare_shape", "no_fit", "InterPodAffinity", "volumes", "refused"} {
+	for _, reason := range []string{"rare_shape", "no_fit", "InterPodAffinity", "volumes"} {
 		assert.Positive(t, paths[reason], reason)
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/component-base/metrics/testutil"
+	volumehelpers "k8s.io/component-helpers/storage/volume"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
@@ -43,6 +44,11 @@ func testPod(cpu string) *st.PodWrapper {
 	return st.MakePod().Namespace("default").Name("web").UID("web").Label("app", "web").SchedulerName("test").Req(map[v1.ResourceName]string{v1.ResourceCPU: cpu})
 }
 
+// boundClaim is bound to the volume of its name.
+func boundClaim(name string) *v1.PersistentVolumeClaim {
+	return st.MakePersistentVolumeClaim().Namespace("default").Name(name).VolumeName(name).Annotation(volumehelpers.AnnBindCompleted, "yes").Obj()
+}
+
 func preferring(pod *st.PodWrapper, zone string) *st.PodWrapper {
 	term := v1.NodeSelectorTerm{MatchExpressions: []v1.NodeSelectorRequirement{{Key: sk.ZoneKey, Operator: v1.NodeSelectorOpIn, Values: []string{zone}}}}
 	pod.Spec.Affinity = &v1.Affinity{NodeAffinity: &v1.NodeAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []v1.PreferredSchedulingTerm{{Weight: 1, Preference: term}}}}
@@ -56,9 +62,9 @@ func TestWhichPathAPodTakes(t *testing.T) {
 	}
 	objects := append(likeNodes(3),
 		st.MakePersistentVolume().Name("data").Obj(),
-		st.MakePersistentVolumeClaim().Namespace("default").Name("data").VolumeName("data").Annotation("pv.kubernetes.io/bind-completed", "yes").Obj(),
+		boundClaim("data"),
 		st.MakePersistentVolume().Name("zonal").NodeAffinityIn(sk.ZoneKey, []string{"zone-1"}).Obj(),
-		st.MakePersistentVolumeClaim().Namespace("default").Name("zonal").VolumeName("zonal").Annotation("pv.kubernetes.io/bind-completed", "yes").Obj(),
+		boundClaim("zonal"),
 		&storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: "late"}, Provisioner: "example.com", VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer)},
 		st.MakePersistentVolumeClaim().Namespace("default").Name("unbound").StorageClassName(new("late")).Obj(),
 		&resourceapi.DeviceClass{ObjectMeta: metav1.ObjectMeta{Name: "gpu"}, Spec: resourceapi.DeviceClassSpec{ExtendedResourceName: new("example.com/gpu")}},
@@ -121,6 +127,29 @@ func TestAnInterestedExtenderKeepsAPodOffTheFastPath(t *testing.T) {
 	_, _, err := r.search(testPod("1").Obj())
 	require.NoError(t, err)
 	assert.Equal(t, map[string]int{"extender": 1}, searches())
+}
+
+func TestAWinnerWithTooManyVolumesPausesTheFastPath(t *testing.T) {
+	objects := likeNodes(2)
+	for _, name := range []string{"mounted", "shared"} {
+		source := v1.PersistentVolumeSource{CSI: &v1.CSIPersistentVolumeSource{Driver: "disks", VolumeHandle: name}}
+		objects = append(objects, st.MakePersistentVolume().Name(name).PersistentVolumeSource(source).Obj(), boundClaim(name))
+	}
+	limit := storagev1.CSINodeDriver{Name: "disks", Allocatable: &storagev1.VolumeNodeResources{Count: new(int32(1))}}
+	r := newRig(t, load(t, "profiles: [{schedulerName: test}]"), Registry(), append(objects,
+		&storagev1.CSINode{ObjectMeta: metav1.ObjectMeta{Name: "node-0"}, Spec: storagev1.CSINodeSpec{Drivers: []storagev1.CSINodeDriver{limit}}},
+		testPod("1m").Name("small").UID("small").PVC("mounted").Node("node-0").Obj(),
+		testPod("2").Name("large").UID("large").Node("node-1").Obj())...)
+	searches, pod := countSearches(t), testPod("1").PVC("shared").Obj()
+	pod.OwnerReferences = ownedBy("Job", "training")
+	for range 40 {
+		_, result, err := r.search(pod)
+		require.NoError(t, err)
+		require.Equal(t, "node-1", result.SuggestedHost)
+	}
+	_, result, _ := r.search(testPod("1").Obj())
+	assert.Equal(t, "node-0", result.SuggestedHost)
+	assert.Equal(t, map[string]int{"refused": 2, "volumes": 38, "fast": 1}, searches())
 }
 
 func TestTiesAreBrokenAtRandom(t *testing.T) {

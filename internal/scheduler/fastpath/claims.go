@@ -14,6 +14,10 @@ import (
 // A winner that passes them is still the best, unless a node that they would have refused has swayed
 // the scores of the others. Only spread and the normalized scores can be swayed.
 
+// volumePause is the number of a shape's pods with volumes that make no try after one was in vain. The cause tends
+// to last: a node that has too many volumes stays empty, and so stays the winner.
+const volumePause = 32
+
 // storage reads claims and their volumes.
 type storage struct {
 	claims  corelisters.PersistentVolumeClaimLister

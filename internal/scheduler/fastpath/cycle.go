@@ -29,9 +29,10 @@ type cycle struct {
 	pod       *v1.Pod
 	nodes     *nodeset.List
 
-	// These are nil until the cycle has got that far.
-	shape *shape
-	table *table
+	// These are unset until the cycle has got that far.
+	hasVolumes bool
+	shape      *shape
+	table      *table
 }
 
 // run returns a result only with the reason taken.
@@ -47,7 +48,8 @@ func (c *cycle) run() (result scheduler.ScheduleResult, why reason) {
 	if why != taken {
 		return result, why
 	}
-	if c.filtersBy(c.state, ByVolumes) && c.scoresDependOn(feasible) {
+	if c.hasVolumes && c.scoresDependOn(feasible) {
+		c.shape.volumePause = volumePause
 		return result, hasVolumes
 	}
 	candidates := preference.Narrow(c.state, feasible)
@@ -63,6 +65,9 @@ func (c *cycle) run() (result scheduler.ScheduleResult, why reason) {
 	if err != nil || !c.framework.RunFilterPluginsWithNominatedPods(c.ctx, c.state, c.pod, node).IsSuccess() {
 		// As a rule the pod is to displace a placeholder, or the node has too many volumes. In case the row is wrong, it has ended long ago.
 		c.table.endAt(position, time.Unix(0, 0))
+		if c.hasVolumes {
+			c.shape.volumePause = volumePause
+		}
 		return result, refused
 	}
 	c.logLimit()
@@ -107,7 +112,7 @@ func (c *cycle) begin() reason {
 	if name := c.filterOf(c.state, unknownFilter); name != "" {
 		return reason(name)
 	}
-	if c.filtersBy(c.state, ByVolumes) && !c.mayDeferVolumes() {
+	if c.hasVolumes = c.filtersBy(c.state, ByVolumes); c.hasVolumes && !c.mayDeferVolumes() {
 		return hasVolumes
 	}
 	return taken
@@ -117,6 +122,10 @@ func (c *cycle) begin() reason {
 func (c *cycle) updateTable() reason {
 	id, sample := shapeOf(c.pod), upstream.SampleSize(c.framework, c.nodes.Len())
 	c.shape = c.shapes.recordOf(id)
+	if c.hasVolumes && c.shape.volumePause > 0 {
+		c.shape.volumePause--
+		return hasVolumes
+	}
 	if c.shape.earn(c.nodes, sample); c.shape.failed {
 		return noFit
 	}

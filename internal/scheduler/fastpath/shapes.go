@@ -54,6 +54,8 @@ type shape struct {
 	credit int
 	// failed is true if the last pod got no node. The next would probably need upstream's diagnosis too.
 	failed bool
+	// volumePause is the number of pods with volumes that are yet to take upstream's path without a try.
+	volumePause int
 }
 
 // earn notes a pod's arrival.
